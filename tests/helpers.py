@@ -9,7 +9,7 @@ from unittest import mock
 
 import numpy as np
 
-from inpaintrt.arrays import get_colour_planes
+from inpaintrt.arrays import get_color_planes
 from inpaintrt.cli import main
 
 
@@ -81,5 +81,5 @@ def assert_filled(result, original, mask):
     assert (result.shape, result.dtype) == (original.shape, original.dtype)
     assert np.array_equal(result[~hole], original[~hole])
     assert not np.array_equal(result[hole], original[hole])
-    is_black = ~get_colour_planes(result).any(2)
+    is_black = ~get_color_planes(result).any(2)
     assert is_black[hole].mean() < is_black[~hole].mean() + 0.2, "the hole was blanked but not filled"

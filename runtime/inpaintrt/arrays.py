@@ -40,7 +40,7 @@ def count_channels(pixels: Array) -> int:
     return 1 if pixels.ndim == 2 else int(pixels.shape[2])
 
 
-def get_colour_planes(pixels: Array) -> Array:
+def get_color_planes(pixels: Array) -> Array:
     """A [H,W,1] or [H,W,3] view of the pixels without their alpha."""
     return np.atleast_3d(pixels)[..., : 3 if count_channels(pixels) >= 3 else 1]
 
@@ -51,12 +51,12 @@ def to_8bit(pixels: Array) -> Array:
 
 def to_rgb8(pixels: Array) -> Array:
     """Grey or colour pixels of either depth, with or without alpha, as RGB uint8."""
-    narrow = np.ascontiguousarray(to_8bit(get_colour_planes(pixels)))
+    narrow = np.ascontiguousarray(to_8bit(get_color_planes(pixels)))
     return narrow if narrow.shape[2] == 3 else cv2.cvtColor(narrow, cv2.COLOR_GRAY2RGB)
 
 
 def convert_like(rgb: Array, pixels: Array) -> Array:
-    """RGB uint8 in the depth and channel count of `get_colour_planes(pixels)`."""
+    """RGB uint8 in the depth and channel count of `get_color_planes(pixels)`."""
     if count_channels(pixels) < 3:
         rgb = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)[..., None]
     return rgb if pixels.dtype == np.uint8 else rgb.astype(np.uint16) * 257

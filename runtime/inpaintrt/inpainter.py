@@ -15,7 +15,7 @@ from inpaintrt.backends.registry import Model, open_model
 from inpaintrt.errors import InputError
 from inpaintrt.io.decode import from_pil
 from inpaintrt.io.encode import to_pil
-from inpaintrt.io.masks import HoleColour, find_hole
+from inpaintrt.io.masks import HoleColor, find_hole
 from inpaintrt.pipelines.alpha import fill_alpha
 from inpaintrt.pipelines.canvas import Canvas
 from inpaintrt.pipelines.face.complete import Reference
@@ -79,7 +79,7 @@ class Inpainter:
         mask: Any,
         reference: Any = None,
         *,
-        hole: HoleColour | None = None,
+        hole: HoleColor | None = None,
         grow: int = 0,
         texture: bool = True,
     ) -> ImageT:
@@ -162,7 +162,7 @@ class Inpainter:
         self.close()
 
     def _fill_photo(
-        self, image: Array, mask: Array, reference: Reference | None, hole: HoleColour | None, grow: int, texture: bool
+        self, image: Array, mask: Array, reference: Reference | None, hole: HoleColor | None, grow: int, texture: bool
     ) -> Array:
         pixels = to_photo_pixels(image, "the image")
         selection = find_hole(mask, pixels, hole, grow)

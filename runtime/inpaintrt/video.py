@@ -7,7 +7,7 @@ from typing import Any
 from inpaintrt.arrays import Array
 from inpaintrt.errors import InputError
 from inpaintrt.inpainter import Inpainter
-from inpaintrt.io.masks import HoleColour, find_hole
+from inpaintrt.io.masks import HoleColor, find_hole
 from inpaintrt.pipelines.canvas import Canvas
 from inpaintrt.pipelines.inputs import to_array, to_photo_pixels
 from inpaintrt.pipelines.video.lookahead import attach_patches
@@ -39,7 +39,7 @@ class VideoInpainter:
         self.reset()
 
     def __call__(
-        self, frame: Any, mask: Any, *, hole: HoleColour | None = None, grow: int = 0, texture: bool = True
+        self, frame: Any, mask: Any, *, hole: HoleColor | None = None, grow: int = 0, texture: bool = True
     ) -> Array:
         """Return the next frame as a new array, with the hole filled and every other pixel unchanged.
 
@@ -62,7 +62,7 @@ class VideoInpainter:
         pairs: Iterable[tuple[Any, Any]],
         *,
         lookahead: int = 0,
-        hole: HoleColour | None = None,
+        hole: HoleColor | None = None,
         grow: int = 0,
         texture: bool = True,
     ) -> Iterator[Array]:
@@ -94,7 +94,7 @@ class VideoInpainter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _make_canvas(self, frame: Any, mask: Any, hole: HoleColour | None, grow: int) -> Canvas:
+    def _make_canvas(self, frame: Any, mask: Any, hole: HoleColor | None, grow: int) -> Canvas:
         pixels = to_photo_pixels(frame, "the frame")
         # The hole is kept beyond this call, and the caller may reuse the mask's buffer.
         return Canvas(pixels, find_hole(to_array(mask, "the mask"), pixels, hole, grow).copy())

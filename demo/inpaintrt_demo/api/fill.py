@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import FastAPI, File, Form, HTTPException, Request, Response, UploadFile
 
-from inpaintrt.io.masks import HoleColour
+from inpaintrt.io.masks import HoleColor
 from inpaintrt_demo.api.responses import OPENAPI_RESPONSES, create_image_response
 from inpaintrt_demo.api.select import SelectionFields, select_objects
 from inpaintrt_demo.api.workers import Job, WorkerPool
@@ -31,7 +31,7 @@ def add_fill_route(app: FastAPI, models: ModelRegistry, limits: Limits, workers:
         mask: Annotated[UploadFile | None, File(description="White is the hole. Or use point and box.")] = None,
         reference: Annotated[UploadFile | None, File(description="For a face: another photo of the person.")] = None,
         model: Annotated[str | None, Form(description="A name from /health.")] = None,
-        hole: Annotated[HoleColour | None, Form(description="The mask's colour that marks the hole.")] = None,
+        hole: Annotated[HoleColor | None, Form(description="The mask's colour that marks the hole.")] = None,
         grow: Annotated[int, Form(ge=0, le=10_000, description="Dilate the hole by this many pixels.")] = 0,
         texture: Annotated[bool, Form(description="Transfer the photo's texture into the fill.")] = True,
         format: Annotated[Literal["png", "jpeg", "webp", "tiff"], Form(description="Only jpeg is lossy.")] = "png",

@@ -18,7 +18,7 @@ from inpaintrt import InputError, SelectionUnavailableError, samples
 from inpaintrt.arrays import Array
 from inpaintrt.io.decode import Photo
 from inpaintrt.io.encode import encode_photo
-from inpaintrt.io.masks import HoleColour, find_hole
+from inpaintrt.io.masks import HoleColor, find_hole
 from inpaintrt_demo.api.admission import AdmissionMiddleware
 from inpaintrt_demo.api.select import SelectionFields, select_objects
 from inpaintrt_demo.api.workers import Job, WorkerPool
@@ -73,7 +73,7 @@ def add_editor_routes(app: FastAPI, models: ModelRegistry) -> None:
 
     @app.post(f"{EDITOR_PATH}/mask")
     async def normalize_mask(
-        request: Request, image: UploadFile, mask: UploadFile, hole: Annotated[HoleColour | None, Form()] = None
+        request: Request, image: UploadFile, mask: UploadFile, hole: Annotated[HoleColor | None, Form()] = None
     ) -> Response:
         def run_request(job: Job) -> Response:
             selection = find_hole(_decode_file(mask, "the file").pixels, _decode_file(image, "the photo").pixels, hole)

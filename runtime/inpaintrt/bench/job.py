@@ -11,7 +11,7 @@ from inpaintrt.arrays import Array, resize
 from inpaintrt.errors import InputError
 from inpaintrt.io.decode import read_photo, read_rgb
 from inpaintrt.io.files import compute_sha256
-from inpaintrt.io.masks import HoleColour, find_hole
+from inpaintrt.io.masks import HoleColor, find_hole
 
 Size = tuple[int, int]  # width and height
 DEFAULT_SIZE = (256, 256)
@@ -45,7 +45,7 @@ class BenchmarkJob:
     image: Path | None = None
     mask: Path | None = None
     reference: Path | None = None
-    hole: HoleColour | None = None
+    hole: HoleColor | None = None
 
     def load_inputs(self, size: Size | None = None, task: str = "scene") -> tuple[Array, Array]:
         """Return the RGB image and its mask, white in the hole, at `size` or else at that of the job's files.

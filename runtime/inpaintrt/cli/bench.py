@@ -13,7 +13,7 @@ from inpaintrt.cli.options import FLAG_BY_PARAMETER, JsonOption, parse_frame_sha
 from inpaintrt.cli.tables import print_table
 from inpaintrt.errors import InputError
 from inpaintrt.io.files import check_writable, write_atomically
-from inpaintrt.io.masks import HoleColour
+from inpaintrt.io.masks import HoleColor
 from inpaintrt.parameters import translate_parameters
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def bench(
     ] = None,
     image: Annotated[Path | None, Option(help="Your photo. Default: a sample.")] = None,
     mask: Annotated[Path | None, Option(help="Your mask. Default: a sample.")] = None,
-    hole: Annotated[HoleColour | None, Option(help="The mask's colour that marks the hole.")] = None,
+    hole: Annotated[HoleColor | None, Option(help="The mask's colour that marks the hole.")] = None,
     reference: Annotated[Path | None, Option(help="face: another photo of the person.")] = None,
     texture: Annotated[
         bool | None, Option(help="Time only this. Default: both with --frame, --image or --mask, or else texture.")

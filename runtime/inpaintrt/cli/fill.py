@@ -13,7 +13,7 @@ from inpaintrt.cli.selection import BoxesOption, ExcludeOption, PointsOption, ch
 from inpaintrt.errors import InputError
 from inpaintrt.inpainter import Inpainter
 from inpaintrt.io.directories import JobRunner
-from inpaintrt.io.masks import HoleColour
+from inpaintrt.io.masks import HoleColor
 from inpaintrt.io.pairing import FillJob, plan_fills
 from inpaintrt.parameters import translate_parameters
 
@@ -32,7 +32,7 @@ def fill(
     ] = None,
     model: Annotated[str | None, Option(help="scene, face, or a model's path. Default: face with a reference.")] = None,
     backend: BackendOption = "auto",
-    hole: Annotated[HoleColour | None, Option(help="The mask's colour that marks the hole.")] = None,
+    hole: Annotated[HoleColor | None, Option(help="The mask's colour that marks the hole.")] = None,
     grow: Annotated[int, Option(min=0, help="Widen the hole by this many pixels.")] = 0,
     texture: Annotated[bool, Option(help="Bring the photo's texture and edges into the fill.")] = True,
     skip_existing: Annotated[bool, Option("--skip-existing", help="Skip photos whose output exists.")] = False,

@@ -15,7 +15,7 @@ from typer import Argument, Exit, Option
 import inpaintrt
 from inpaintrt.cli.options import BackendOption
 from inpaintrt.cli.selection import BoxesOption, ExcludeOption, PointsOption, check_selection
-from inpaintrt.io.masks import HoleColour
+from inpaintrt.io.masks import HoleColor
 from inpaintrt.video import VideoInpainter
 
 log = logging.getLogger("inpaintrt")
@@ -36,7 +36,7 @@ def video(
     model: Annotated[str, Option(help="scene, or a scene model's path.")] = "scene",
     backend: BackendOption = "auto",
     lookahead: Annotated[int, Option(min=0, help="Also use this many later frames. Twice as many are buffered.")] = 0,
-    hole: Annotated[HoleColour | None, Option(help="The mask's colour that marks the hole.")] = None,
+    hole: Annotated[HoleColor | None, Option(help="The mask's colour that marks the hole.")] = None,
     grow: Annotated[int, Option(min=0, help="Widen the hole by this many pixels.")] = 0,
     texture: Annotated[bool, Option(help="Bring the frame's texture and edges into what is synthesised.")] = True,
     lossless: Annotated[bool, Option("--lossless", help="Write FFV1, which keeps every other pixel exact.")] = False,

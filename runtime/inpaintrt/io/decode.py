@@ -11,7 +11,7 @@ from PIL import Image, UnidentifiedImageError
 
 from inpaintrt.arrays import Array, to_rgb8
 from inpaintrt.errors import InputError
-from inpaintrt.io.colour import convert_to_srgb
+from inpaintrt.io.color import convert_to_srgb
 from inpaintrt.io.file_types import FileType, check_file_type
 from inpaintrt.io.heif import enable_heif, is_heic, read_nclx_profile
 from inpaintrt.io.metadata import create_photo, read_exif

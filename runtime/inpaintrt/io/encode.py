@@ -10,7 +10,7 @@ from PIL import Image
 
 from inpaintrt.arrays import Array, count_channels, to_8bit, to_rgb8
 from inpaintrt.errors import InputError
-from inpaintrt.io.colour import convert_to_srgb, create_nclx_profile, get_code_points, get_icc_profile
+from inpaintrt.io.color import convert_to_srgb, create_nclx_profile, get_code_points, get_icc_profile
 from inpaintrt.io.files import FORMAT_BY_SUFFIX, write_atomically
 from inpaintrt.io.heif import enable_heif, write_code_points
 from inpaintrt.io.metadata import build_exif

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from inpaintrt.errors import InputError, format_install_hint
-from inpaintrt.io.colour import create_nclx_profile
+from inpaintrt.io.color import create_nclx_profile
 
 _HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"}
 

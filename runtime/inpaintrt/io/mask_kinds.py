@@ -6,11 +6,11 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, count_channels, get_colour_planes, to_rgb8
+from inpaintrt.arrays import Array, count_channels, get_color_planes, to_rgb8
 from inpaintrt.errors import InputError
 from inpaintrt.io.mask_levels import NOISE, invert, select_bright
 
-HoleColour = Literal["white", "black"]
+HoleColor = Literal["white", "black"]
 _SAMPLE_SIDE = 128  # colour statistics come from a grid of at most this many pixels a side
 
 
@@ -52,7 +52,7 @@ _DECISION_TABLE: dict[Kind, tuple[Region | None, Region | None, Region | None]] 
 }  # fmt: skip
 
 
-def select_hole(mask: Array, photo: Array | None, hole: HoleColour | None) -> Array:
+def select_hole(mask: Array, photo: Array | None, hole: HoleColor | None) -> Array:
     """Classify the uint8 `mask` and return its hole as 0 or 1.
 
     Raises:
@@ -72,11 +72,11 @@ def select_hole(mask: Array, photo: Array | None, hole: HoleColour | None) -> Ar
     region = _look_up_region(_classify_layer(mask, alpha, opaque, photo), hole)
     if region in (Region.BRIGHT, Region.DARK):
         background = np.uint8(255 if region is Region.DARK else 0)
-        return _select_by_colour(np.where(opaque[..., None], get_colour_planes(mask), background), hole)[0]
+        return _select_by_colour(np.where(opaque[..., None], get_color_planes(mask), background), hole)[0]
     return opaque if region is Region.OPAQUE else invert(opaque)
 
 
-def _look_up_region(kind: Kind, hole: HoleColour | None) -> Region:
+def _look_up_region(kind: Kind, hole: HoleColor | None) -> Region:
     regions = dict(zip(_HOLE_VALUES, _DECISION_TABLE[kind], strict=True))
     if region := regions[hole]:
         return region
@@ -87,9 +87,9 @@ def _look_up_region(kind: Kind, hole: HoleColour | None) -> Region:
     raise InputError(f"the mask is {kind.value}, so the hole is ambiguous: {', or '.join(advice)}")
 
 
-def _select_by_colour(mask: Array, hole: HoleColour | None) -> tuple[Array, bool]:
+def _select_by_colour(mask: Array, hole: HoleColor | None) -> tuple[Array, bool]:
     """Select what differs from a black background or, for `hole="black"`, from a white one."""
-    planes = cv2.split(np.ascontiguousarray(mask))[: get_colour_planes(mask).shape[2]]
+    planes = cv2.split(np.ascontiguousarray(mask))[: get_color_planes(mask).shape[2]]
     plane = planes[0]
     for other in planes[1:]:
         plane = cv2.max(plane, other)

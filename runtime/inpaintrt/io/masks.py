@@ -7,16 +7,16 @@ import numpy as np
 
 from inpaintrt.arrays import Array, count_channels, expand_window, find_bounds, resize
 from inpaintrt.errors import InputError
-from inpaintrt.io.mask_kinds import HoleColour, select_hole
+from inpaintrt.io.mask_kinds import HoleColor, select_hole
 from inpaintrt.io.mask_levels import binarise, invert, select_binary
 
-__all__ = ["HoleColour", "decode_hole", "dilate_hole", "find_hole", "is_mostly_hole", "resize_hole"]
+__all__ = ["HoleColor", "decode_hole", "dilate_hole", "find_hole", "is_mostly_hole", "resize_hole"]
 
 _MAX_HOLE_FRACTION = 0.9
 _FLOAT_OVERSHOOT = 0.3  # how far resampling may carry a float mask beyond 0 to 1
 
 
-def find_hole(mask: Array, photo: Array, hole: HoleColour | None = None, grow: int = 0) -> Array:
+def find_hole(mask: Array, photo: Array, hole: HoleColor | None = None, grow: int = 0) -> Array:
     """Return the hole that `mask` marks on `photo`, at the photo's size. It may share memory with `mask`.
 
     Args:
@@ -51,7 +51,7 @@ def find_hole(mask: Array, photo: Array, hole: HoleColour | None = None, grow: i
     return selection
 
 
-def decode_hole(mask: Array, photo: Array | None = None, hole: HoleColour | None = None) -> Array:
+def decode_hole(mask: Array, photo: Array | None = None, hole: HoleColor | None = None) -> Array:
     """Return the hole at the mask's own size. The arguments are those of `find_hole`.
 
     Raises:

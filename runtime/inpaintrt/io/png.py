@@ -9,7 +9,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from inpaintrt.arrays import Array, count_channels
-from inpaintrt.io.colour import create_nclx_profile, get_code_points, get_icc_profile, is_icc_representable
+from inpaintrt.io.color import create_nclx_profile, get_code_points, get_icc_profile, is_icc_representable
 from inpaintrt.io.photo import Metadata
 
 _SIGNATURE_SIZE, _HEADER_SIZE = 8, 33  # the header ends with IHDR

@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, PREDIC
 
 from inpaintrt.arrays import Array, count_channels, to_8bit
 from inpaintrt.errors import InputError
-from inpaintrt.io.colour import convert_to_srgb
+from inpaintrt.io.color import convert_to_srgb
 from inpaintrt.io.metadata import build_exif, create_photo
 from inpaintrt.io.photo import Metadata, Photo, check_image_count, check_pixel_count
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, convert_like, find_bounds, get_colour_planes, to_rgb8
+from inpaintrt.arrays import Array, Window, convert_like, find_bounds, get_color_planes, to_rgb8
 
 
 class Canvas:
@@ -24,7 +24,7 @@ class Canvas:
     def paint(self, window: Window, rgb: Array, mask: Array) -> None:
         """Fill the pending pixels that `mask` marks."""
         mask = cv2.copyTo(self.pending[window], mask)
-        target, source = get_colour_planes(self.pixels[window]), convert_like(rgb, self.pixels)
+        target, source = get_color_planes(self.pixels[window]), convert_like(rgb, self.pixels)
         if self.pixels.shape[2:] == (3,):
             cv2.copyTo(source, mask, target)
         else:

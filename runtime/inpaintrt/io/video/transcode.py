@@ -13,7 +13,7 @@ import numpy as np
 from inpaintrt.arrays import Array
 from inpaintrt.errors import InputError
 from inpaintrt.io.files import open_atomic_path
-from inpaintrt.io.masks import HoleColour, find_hole
+from inpaintrt.io.masks import HoleColor, find_hole
 from inpaintrt.io.video.masks import MaskSequence
 from inpaintrt.io.video.orientation import DisplayMatrix, read_display_matrix, to_displayed, to_stored
 from inpaintrt.io.video.pixels import read_pixels, to_planar, write_hole
@@ -33,7 +33,7 @@ class VideoJob:
     masks: MaskSequence | Callable[[Array], Array]
     output: Path
     encoder: EncoderOptions = field(default_factory=EncoderOptions)
-    hole: HoleColour | None = None
+    hole: HoleColor | None = None
     grow: int = 0
 
 
@@ -145,7 +145,7 @@ def _attach_file_holes(items: Iterator[_Item], job: VideoJob, sequence: MaskSequ
         raise sequence.make_count_error(frame_count + extra_count, frame_count)
 
 
-def _find_stored_hole(mask: Array, item: _Item, colour: HoleColour | None, grow: int) -> Array:
+def _find_stored_hole(mask: Array, item: _Item, colour: HoleColor | None, grow: int) -> Array:
     """Return the hole in the frame's stored orientation, for a `mask` in its displayed orientation."""
     hole = find_hole(mask, to_displayed(item.pixels, item.matrix), colour, grow)
     return np.ascontiguousarray(to_stored(hole, item.matrix))

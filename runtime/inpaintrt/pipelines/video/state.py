@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, expand_window, get_colour_planes, get_window_size, offset_window
+from inpaintrt.arrays import Array, Window, expand_window, get_color_planes, get_window_size, offset_window
 
 PLANE_COUNT, MOTION_GRID_SIZE = 7, 16
 COLOURS, ORIGIN = slice(0, 3), 5
@@ -48,14 +48,14 @@ def crop_padded(array: Array, window: Window, fill_value: int | None = None) -> 
 def to_planes(pixels: Array) -> Array:
     """Grey or colour pixels of either depth as float32 [3,H,W] in 8-bit grey levels."""
     planes = np.empty((3, *pixels.shape[:2]), np.float32)
-    planes[:] = get_colour_planes(pixels).transpose(2, 0, 1)
+    planes[:] = get_color_planes(pixels).transpose(2, 0, 1)
     return planes if pixels.dtype == np.uint8 else planes / 257
 
 
 def write_planes(pixels: Array, planes: Array) -> None:
     """The inverse of `to_planes`, into the colour channels of `pixels`."""
     levels = np.rint(planes if pixels.dtype == np.uint8 else planes * 257)
-    for target, source in zip(get_colour_planes(pixels).transpose(2, 0, 1), levels, strict=False):
+    for target, source in zip(get_color_planes(pixels).transpose(2, 0, 1), levels, strict=False):
         target[:] = source
 
 
