@@ -91,6 +91,7 @@ class Inpainter:
             mask: White is the hole. A batch takes one for each image, or on the host one [H,W] mask for all.
                 On a GPU it is uint8 or bool, of the image's size, and any non-zero value is the hole.
             reference: For a face model, another photo of the person, or the result of `encode_reference`.
+                Without one, the face is completed from its visible part.
             hole: The mask's colour that marks the hole. By default it is inferred.
             grow: The radius in pixels by which to dilate the hole.
             texture: Whether to sharpen edges and transfer texture from the known pixels.
@@ -98,13 +99,13 @@ class Inpainter:
         Raises:
             InputError: An argument is invalid, the mask is ambiguous, or there is no face to complete.
         """
-        if self.task == "face" and reference is None:
-            raise InputError("the face model needs a reference photo of the same person: use `reference`")
         if self.task == "scene" and reference is not None:
             raise InputError("a scene model takes no `reference`: use the face model")
         if is_device_array(image):
-            if reference is not None or hole not in (None, "white") or grow:
-                raise InputError("an image on the GPU takes no `reference`, `hole` or `grow`: copy it to the host")
+            if self.task == "face":
+                raise InputError("the face model takes no image on the GPU: copy it to the host")
+            if hole not in (None, "white") or grow:
+                raise InputError("an image on the GPU takes no `hole` or `grow`: copy it to the host")
             return convert_to_type_of(self._get_scene_pipeline().frames.fill_on_device(image, mask, texture), image)
 
         masks = to_array(mask, "the mask")
@@ -170,7 +171,7 @@ class Inpainter:
             log.warning("the mask marks no hole, so the photo is unchanged")
             return pixels.copy()
         canvas = Canvas(pixels, selection)
-        if reference is not None:
+        if self.task == "face":
             self._get_face_pipeline().complete(canvas, reference)
         if cv2.hasNonZero(canvas.pending[canvas.bounds]):
             self._get_scene_pipeline().fill(canvas, texture)

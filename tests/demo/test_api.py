@@ -31,7 +31,6 @@ def test_scene_and_face(client, files, photo, scene, face):
         ({"mask": None}, {}, 422, "mask: Field required"),
         ({"mask": None}, {"mask": "mask.png"}, 422, "mask: "),
         ({}, {"model": "../scene.onnx"}, 400, "no such model"),
-        ({}, {"model": "face"}, 400, "needs a reference"),
         ({"mask": encode_pixels(~np.eye(120, 160, dtype=bool) * np.uint8(255))}, {}, 400, " hole=black "),
         ({}, {"grow": "-1"}, 422, "grow"),
         ({"image": encode_pixels(np.zeros((1100, 1000), np.uint8))}, {}, 413, "1 megapixels"),

@@ -31,6 +31,13 @@ def test_the_hole_does_not_matter_and_a_reference_can_be_cached(face):
     assert np.array_equal(face(painted, MASK, face.encode_reference(REFERENCE)), face(PHOTO, MASK, REFERENCE))
 
 
+def test_masked_eyes_are_filled_without_a_reference(face, scene):
+    result, hole = face(PHOTO, MASK), MASK > 0
+    assert_filled(result, PHOTO, MASK)
+    assert np.array_equal(face(PHOTO | MASK[..., None], MASK), result)
+    assert compute_psnr(result[hole], PHOTO[hole]) > compute_psnr(scene(PHOTO, MASK)[hole], PHOTO[hole]) + 1
+
+
 def test_the_fill_takes_its_detail_from_the_reference(face):
     fills = (face(PHOTO, MASK, reference) for reference in (REFERENCE, cv2.blur(REFERENCE, (7, 7))))
     sharp, soft = (cv2.Laplacian(fill, cv2.CV_32F)[MASK > 0].std() for fill in fills)

@@ -54,7 +54,7 @@ class FaceFinder:
             heads.append(landmarks)  # a finer scale may still find a small face under the hole
         if heads:
             return heads[0]
-        raise InputError("no face was found under the mask: mask part of a face, or fill without a reference")
+        raise InputError("no face was found under the mask: mask part of a face, or use the scene model")
 
     def find_faces(self, pixels: Array, hole: Array | None) -> Iterator[Array]:
         """Yield the landmarks of every face or, with a `hole`, of each head that it touches. `pixels` are 0 in it."""

@@ -1,5 +1,7 @@
 """The face pipeline: detection, landmarks, identity encoding and completion."""
 
+import numpy as np
+
 from inpaintrt.arrays import Array
 from inpaintrt.backends.registry import Model
 from inpaintrt.pipelines.canvas import Canvas
@@ -36,10 +38,14 @@ class FacePipeline:
             return self._finder.find_largest(pixels, "the image")
         return self._finder.find_masked(pixels, hole)
 
-    def complete(self, canvas: Canvas, reference: Reference) -> None:
+    def complete(self, canvas: Canvas, reference: Reference | None) -> None:
         """Fill the pending pixels of `canvas` that lie on the masked face. The others stay pending.
 
         Raises:
             InputError: The hole touches no face, or another model encoded `reference`.
         """
-        complete_face(canvas, self.find_landmarks(canvas.pixels, canvas.pending), reference, self._generator)
+        landmarks = self.find_landmarks(canvas.pixels, canvas.pending)
+        if reference is None:
+            flat = np.full_like(canvas.pixels, canvas.pixels[canvas.pending == 0].mean(0))
+            reference = encode_reference(flat, landmarks, self._encoder)
+        complete_face(canvas, landmarks, reference, self._generator)
