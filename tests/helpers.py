@@ -9,7 +9,7 @@ from unittest import mock
 
 import numpy as np
 
-from inpaintrt.arrays import get_color_planes
+from inpaintrt.arrays import get_color_planes, to_8bit
 from inpaintrt.cli import main
 
 
@@ -75,11 +75,23 @@ def compute_psnr(prediction, target):
     return 10 * np.log10(255**2 / max(np.square(prediction.astype(float) - target).mean(), 1e-9))
 
 
+def compute_mean_gradient(pixels, region):
+    """The mean absolute difference of adjacent pixels that are both in `region`, in 8-bit levels."""
+    levels = to_8bit(get_color_planes(pixels)).astype(np.int16)
+    vertical = np.diff(levels, axis=0)[region[1:] & region[:-1]]
+    horizontal = np.diff(levels, axis=1)[region[:, 1:] & region[:, :-1]]
+    return np.abs(np.concatenate([vertical, horizontal])).mean()
+
+
 def assert_filled(result, original, mask):
-    """Only the hole has changed, and it is not left black, as the pipeline blanks it before filling."""
+    """Only the hole has changed, and it is not a copy of `original`, noise, or the black of a blanked hole."""
     hole = mask != 0
     assert (result.shape, result.dtype) == (original.shape, original.dtype)
-    assert np.array_equal(result[~hole], original[~hole])
-    assert not np.array_equal(result[hole], original[hole])
+    assert np.array_equal(result[~hole], original[~hole]), "pixels outside the hole changed"
+    changed_bits = (result[hole] ^ original[hole]).reshape(hole.sum(), -1)
+    changed_bit_count = int(np.bitwise_or.reduce(changed_bits, None)).bit_count()
+    assert changed_bit_count > 1 and changed_bits.any(1).mean() > 0.05, "the hole is a copy of the original"
     is_black = ~get_color_planes(result).any(2)
     assert is_black[hole].mean() < is_black[~hole].mean() + 0.2, "the hole was blanked but not filled"
+    gradient = compute_mean_gradient(result, hole)  # uniform noise has 85
+    assert gradient < 20 or gradient < 2 * compute_mean_gradient(original, hole), "the hole is noise"

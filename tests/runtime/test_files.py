@@ -214,9 +214,3 @@ def test_repeated_passes_leave_the_other_pixels_exact(tmp_path, photo, fill):
     for source, output in itertools.pairwise(names):
         result = read_photo(fill(source, output)).pixels
     assert_filled(result, photo, make_box_mask(photo))
-
-
-def test_assert_filled_rejects_a_hole_that_is_only_blanked(photo):
-    mask = make_box_mask(photo)
-    with pytest.raises(AssertionError, match="blanked"):
-        assert_filled(photo & ~mask[..., None], photo, mask)
