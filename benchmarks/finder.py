@@ -34,7 +34,7 @@ def _is_found(finder: FaceFinder, photo: Array, target: Array, occlusion: int | 
         photo = cv2.copyTo(photo, 255 - hole)
     expected = get_upright_frame(target)
     frames = (get_upright_frame(points) for points in finder.find_faces(photo, hole))
-    candidates = (frame for frame in frames if np.linalg.norm(frame.centre - expected.centre) < 0.15 * expected.side)
+    candidates = (frame for frame in frames if np.linalg.norm(frame.center - expected.center) < 0.15 * expected.side)
     return any(1 / 1.3 < frame.side / expected.side < 1.3 for frame in candidates)
 
 
@@ -50,7 +50,7 @@ def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any
     hits: dict[str, list[bool]] = {}
     for index, (photo, target) in enumerate(faces):
         frame = get_bounding_frame(target)
-        tight_frame = Frame(frame.centre, frame.side / 1.25)
+        tight_frame = Frame(frame.center, frame.side / 1.25)
         views = {"own photo": (photo, target)}
         views["frame-filling"] = (
             extract_crop(photo, None, tight_frame, SIDE)[0],

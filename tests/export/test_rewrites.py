@@ -14,7 +14,7 @@ from inpaintrt_export.passes.graph.simplify import remove_dead_code, simplify_gr
 from inpaintrt_export.passes.graph.upsampling import merge_upsampling, split_transposed_convolutions
 from inpaintrt_export.passes.graph.winograd import use_winograd_convolutions
 from inpaintrt_export.passes.optimize import optimize_for_inference
-from inpaintrt_train.layers.blocks import conv
+from inpaintrt_train.layers.blocks import make_conv
 from inpaintrt_train.layers.partial import UpsampleJoinConv
 from inpaintrt_train.layers.patch_attention import PatchAttention
 from tests.export.partial_unets import export_plainly, run_graph
@@ -22,7 +22,7 @@ from tests.export.textbook import UnfoldAttention
 
 SHAPES = [(1, 2, 2), (2, 8, 14), (3, 10, 4)]
 REWRITES = {
-    "cells": (lambda: conv(5, 3, 7), CellConv),
+    "cells": (lambda: make_conv(5, 3, 7), CellConv),
     "patch attention": (lambda: UnfoldAttention(nn.Parameter(torch.tensor(10.0))), lambda _: PatchAttention(None)),
     "row attention": (lambda: PatchAttention(None), RowAttention),
 }
@@ -43,10 +43,10 @@ def test_a_rewrite_computes_the_same(name, shape):
 @pytest.mark.parametrize(
     ("stride", "make_layers", "rewritten_type"),
     [
-        (2, lambda: [conv(5, 3)], CellConv),
-        (1, lambda: [conv(5, 3)], nn.Conv2d),
-        (2, lambda: [nn.AvgPool2d(2), conv(5, 3)], nn.Conv2d),
-        (2, lambda: [conv(5, 3, dilation=2)], nn.Conv2d),
+        (2, lambda: [make_conv(5, 3)], CellConv),
+        (1, lambda: [make_conv(5, 3)], nn.Conv2d),
+        (2, lambda: [nn.AvgPool2d(2), make_conv(5, 3)], nn.Conv2d),
+        (2, lambda: [make_conv(5, 3, dilation=2)], nn.Conv2d),
         (2, lambda: [nn.Conv2d(5, 3, 3)], nn.Conv2d),
         (2, lambda: [nn.Conv2d(5, 3, 3, padding=1, padding_mode="reflect")], nn.Conv2d),
     ],
@@ -76,12 +76,12 @@ GRAPH_REWRITES = {
     "2x2 transposed": (lambda: nn.ConvTranspose2d(5, 4, 2, 2), split_transposed_convolutions, False),
     "unpadded transposed": (lambda: nn.ConvTranspose2d(5, 4, 4, 2), split_transposed_convolutions, False),
     "output padding": (lambda: nn.ConvTranspose2d(5, 4, 4, 2, 1, 1), split_transposed_convolutions, False),
-    "winograd": (lambda: conv(5, 4), use_winograd, True),
-    "dilated winograd": (lambda: conv(5, 4, dilation=2), use_winograd, True),
+    "winograd": (lambda: make_conv(5, 4), use_winograd, True),
+    "dilated winograd": (lambda: make_conv(5, 4, dilation=2), use_winograd, True),
     "subpixel winograd": (lambda: nn.ConvTranspose2d(5, 4, 4, 2, 1), use_winograd, True),
-    "indivisible dilation": (lambda: conv(5, 4, dilation=3), use_winograd, False),
-    "strided": (lambda: conv(5, 4, stride=2), use_winograd, False),
-    "narrow": (lambda: conv(5, 4), use_winograd_convolutions, False),
+    "indivisible dilation": (lambda: make_conv(5, 4, dilation=3), use_winograd, False),
+    "strided": (lambda: make_conv(5, 4, stride=2), use_winograd, False),
+    "narrow": (lambda: make_conv(5, 4), use_winograd_convolutions, False),
     "split join": (lambda: UpsampleJoinConv(5, 2, 4), split_join, True),
 }
 

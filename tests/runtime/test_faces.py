@@ -12,7 +12,7 @@ REFERENCE = read_rgb(samples.FACE_REFERENCE)
 EYES = np.array([[203.0, 101.0], [247.0, 104.0]])
 
 
-def get_eye_centres(landmarks):
+def get_eye_centers(landmarks):
     return np.array([landmarks[LEFT_EYE].mean(0), landmarks[RIGHT_EYE].mean(0)])
 
 
@@ -20,7 +20,7 @@ def get_eye_centres(landmarks):
 def test_masked_eyes_are_found_and_filled_at_any_size_and_tilt(face, scene, scale, degrees):
     matrix, size = cv2.getRotationMatrix2D((224, 118), degrees, 1) * scale, (round(512 * scale),) * 2
     photo, mask = cv2.warpAffine(PHOTO, matrix, size), cv2.warpAffine(MASK, matrix, size, flags=cv2.INTER_NEAREST)
-    assert np.abs(get_eye_centres(face.find_landmarks(photo, mask)) - transform_points(EYES, matrix)).max() < 5 * scale
+    assert np.abs(get_eye_centers(face.find_landmarks(photo, mask)) - transform_points(EYES, matrix)).max() < 5 * scale
     result, hole = face(photo, mask, REFERENCE), mask > 0
     assert_filled(result, photo, mask)
     assert compute_psnr(result[hole], photo[hole]) > compute_psnr(scene(photo, mask)[hole], photo[hole]) + 1
@@ -48,7 +48,7 @@ def test_the_fill_takes_its_detail_from_the_reference(face):
 def test_of_two_faces_it_takes_the_masked_one(face, side):
     mask = np.hstack([MASK * (side == 0), MASK * (side == 1)])
     assert (
-        np.abs(get_eye_centres(face.find_landmarks(np.hstack([PHOTO, PHOTO]), mask)) - EYES - [512 * side, 0]).max() < 5
+        np.abs(get_eye_centers(face.find_landmarks(np.hstack([PHOTO, PHOTO]), mask)) - EYES - [512 * side, 0]).max() < 5
     )
 
 
@@ -123,7 +123,7 @@ def test_fringe_of_a_tight_mask_does_not_tint_the_face(face):
 @pytest.mark.parametrize("spot", [(225, 78), (225, 66), (200, 68), (230, 45)])
 def test_spot_on_the_forehead_is_filled(face, spot):
     mask = draw_spot(*spot)
-    assert np.abs(get_eye_centres(face.find_landmarks(PHOTO, mask)) - EYES).max() < 5
+    assert np.abs(get_eye_centers(face.find_landmarks(PHOTO, mask)) - EYES).max() < 5
     assert compute_psnr(face(PHOTO, mask, REFERENCE)[mask > 0], PHOTO[mask > 0]) > 20
 
 

@@ -19,10 +19,10 @@ def test_a_tint_reaches_both_irises_and_nothing_else(face):
     photo = read_rgb(samples.FACE[0])
     landmarks = face.find_landmarks(photo, photo * 0)
     tinted = tint_irises(np.full_like(photo, 100), landmarks, np.array([0.5, 1, 2]))
-    centres = np.rint([landmarks[eye].mean(0)[::-1] for eye in (LEFT_EYE, RIGHT_EYE)]).astype(int)
-    assert tinted[tuple(centres.T)].tolist() == [[50, 100, 200]] * 2
+    centers = np.rint([landmarks[eye].mean(0)[::-1] for eye in (LEFT_EYE, RIGHT_EYE)]).astype(int)
+    assert tinted[tuple(centers.T)].tolist() == [[50, 100, 200]] * 2
     changed = np.argwhere((tinted != 100).any(2))
-    assert np.linalg.norm(changed[:, None] - centres, axis=2).min(1).max() < 9
+    assert np.linalg.norm(changed[:, None] - centers, axis=2).min(1).max() < 9
 
 
 def test_corner_holes_cover_a_crossing():

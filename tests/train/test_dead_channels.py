@@ -3,7 +3,7 @@ from torch import nn
 
 from inpaintrt_train.dead_channels import reset_dead_channels
 from inpaintrt_train.layers.blocks import Residual
-from inpaintrt_train.layers.partial import PartialDown, compute_encoder_windows
+from inpaintrt_train.layers.partial import PartialDown, compute_encoder_coverages
 
 
 def measure_active_fraction(response):
@@ -28,7 +28,7 @@ def test_dead_channels_of_a_partial_convolution_are_reset():
     torch.manual_seed(0)
     layer, inputs = (
         PartialDown(8, 8, 3, False),
-        (torch.randn(2, 8, 32, 32), *compute_encoder_windows(torch.ones(2, 1, 32, 32), [3])),
+        (torch.randn(2, 8, 32, 32), *compute_encoder_coverages(torch.ones(2, 1, 32, 32), [3])),
     )
     layer.norm.bias[:3] = -100
     before = layer(*inputs)

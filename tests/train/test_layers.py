@@ -11,7 +11,7 @@ from inpaintrt_train.checkpoint import load_checkpoint
 from inpaintrt_train.data.masks import generate_hole
 from inpaintrt_train.layers.canny import Canny, to_gray
 from inpaintrt_train.layers.discriminators import PatchDiscriminator
-from inpaintrt_train.layers.partial import PartialDown, PartialUp, compute_decoder_windows, compute_encoder_windows
+from inpaintrt_train.layers.partial import PartialDown, PartialUp, compute_decoder_coverages, compute_encoder_coverages
 from inpaintrt_train.layers.topology import LandmarkWarp
 from inpaintrt_train.network import from_uint8
 from inpaintrt_train.registry import list_presets
@@ -36,19 +36,19 @@ def test_partial_convolutions_match_their_definition():
     torch.manual_seed(0)
     x, known = torch.randn(2, 3, 32, 32), (torch.rand(2, 1, 32, 32) > 0.5).float()
     known[:, :, 4:24, 6:28] = 0
-    down, up, windows = PartialDown(3, 5, 5, False), PartialUp(5, 3, 4), compute_encoder_windows(known, [5])
+    down, up, coverages = PartialDown(3, 5, 5, False), PartialUp(5, 3, 4), compute_encoder_coverages(known, [5])
     up.norm = torch.nn.Identity()
 
     low, updated = compute_reference_partial_conv(x, known.expand_as(x), down.conv.weight, 2)
     assert not updated.all()
-    torch.testing.assert_close(down(x, windows[0]), low.relu())
+    torch.testing.assert_close(down(x, coverages[0]), low.relu())
     low = low + 1
     joined, mask = (
         torch.cat([F.interpolate(a, scale_factor=2), b], 1)
         for a, b in ((low, x), (updated.expand_as(low), known.expand_as(x)))
     )
     expected, _ = compute_reference_partial_conv(joined, mask, up.join.conv.weight, 1)
-    torch.testing.assert_close(up(low, x, compute_decoder_windows(windows)[0]), F.leaky_relu(expected, 0.2))
+    torch.testing.assert_close(up(low, x, compute_decoder_coverages(coverages)[0]), F.leaky_relu(expected, 0.2))
 
 
 @pytest.mark.parametrize("name", samples.SCENES)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from inpaintrt_train.layers.blocks import ChannelBias, Residual
-from inpaintrt_train.layers.partial import PartialDown, Window
+from inpaintrt_train.layers.partial import MaskCoverage, PartialDown
 
 _MIN_ACTIVE_FRACTION = 1e-3  # the fraction of pixels below which a channel is dead
 
@@ -35,7 +35,7 @@ def _reset_residual(generator: torch.Generator, block: Residual, inputs: tuple[T
     block.get_parameter("second.weight")[:, dead] = 0  # so that the block's output is unchanged
 
 
-def _reset_partial_conv(generator: torch.Generator, layer: PartialDown, inputs: tuple[Tensor, Window]) -> None:
+def _reset_partial_conv(generator: torch.Generator, layer: PartialDown, inputs: tuple[Tensor, MaskCoverage]) -> None:
     # Many layers read these channels, so their initial gain is small.
     _reinitialize_channels(
         layer.conv.weight, layer.get_parameter("norm.bias"), partial(layer.compute_response, *inputs), 0.3, generator

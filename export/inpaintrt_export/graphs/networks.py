@@ -12,7 +12,7 @@ from inpaintrt_export.graphs.blend import composite
 from inpaintrt_export.graphs.exportable import ExportableModel, make_image_spec
 from inpaintrt_export.graphs.operators import to_hole, to_planes
 from inpaintrt_train.checkpoint import find_checkpoint, load_checkpoint
-from inpaintrt_train.layers.topology import to_pixels, to_unit
+from inpaintrt_train.layers.topology import denormalize_landmarks, normalize_landmarks
 from inpaintrt_train.network import Reference, from_uint8, known_from_mask
 from inpaintrt_train.registry import get_network_architecture
 
@@ -56,7 +56,9 @@ class LandmarksGraph(GraphModule):
     outputs = ("points",)
 
     def forward(self, image: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
-        return (to_pixels(self.network(from_uint8(image), known_from_mask(mask)), self.network.config.size),)
+        return (
+            denormalize_landmarks(self.network(from_uint8(image), known_from_mask(mask)), self.network.config.size),
+        )
 
 
 class IdentityGraph(GraphModule):
@@ -82,8 +84,8 @@ class GeneratorGraph(GraphModule):
     ) -> tuple[Tensor, ...]:
         size, view = self.network.config.size, dict[str, Any](image=None, landmarks=None)
         if reference is not None and reference_landmarks is not None:
-            view = {"image": from_uint8(reference), "landmarks": to_unit(reference_landmarks, size)}
-        inputs = from_uint8(image), known_from_mask(mask), to_unit(landmarks, size)
+            view = {"image": from_uint8(reference), "landmarks": normalize_landmarks(reference_landmarks, size)}
+        inputs = from_uint8(image), known_from_mask(mask), normalize_landmarks(landmarks, size)
         fill, *borrowed = self.network(*inputs, Reference(identity, **view))
         return _composite_pixels(image, mask, fill), *borrowed
 

@@ -64,7 +64,7 @@ class FaceCache:
         photo = read_rgb(path)
         landmarks = self._locate(path, photo)
         frame = get_bounding_frame(landmarks)
-        rows, columns = Frame(frame.centre, frame.side * _CONTEXT_RATIO).window(photo.shape)
+        rows, columns = Frame(frame.center, frame.side * _CONTEXT_RATIO).window(photo.shape)
         crop = photo[rows, columns]
         before = np.array(crop.shape[1::-1])
         scaled: Array = before * min(1.0, self._side / frame.side)
@@ -112,8 +112,8 @@ def sample_view(face: Face, rng: Generator, size: int, jitter: float) -> Face:
     """A crop, mirrored or not, whose position, side and angle are off by about `jitter`."""
     pixels, landmarks = face
     frame = get_bounding_frame(landmarks, get_roll_angle(landmarks) * (rng.random() < 0.7) + rng.normal(0, 2 * jitter))
-    centre = frame.centre + rng.normal(0, 0.5 * jitter, 2) * frame.side
-    matrix = Frame(centre, frame.side * np.exp(rng.normal(0, jitter)), frame.angle).to_crop(size)
+    center = frame.center + rng.normal(0, 0.5 * jitter, 2) * frame.side
+    matrix = Frame(center, frame.side * np.exp(rng.normal(0, jitter)), frame.angle).to_crop(size)
     if rng.random() < 0.5:
         matrix[0] = [0, 0, size - 1] - matrix[0]
         landmarks = landmarks[MIRRORED]

@@ -24,8 +24,8 @@ def draw_scratch(hole: Array, rng: Generator, unit: float) -> None:
 
 
 def draw_box(hole: Array, rng: Generator, unit: float) -> None:
-    centre, half = rng.uniform(0, len(hole), 2), rng.uniform(0.04, 0.22, 2) * unit
-    (left, top), (right, bottom) = np.maximum(centre - half, 0).astype(int), (centre + half).astype(int)
+    center, half = rng.uniform(0, len(hole), 2), rng.uniform(0.04, 0.22, 2) * unit
+    (left, top), (right, bottom) = np.maximum(center - half, 0).astype(int), (center + half).astype(int)
     hole[top:bottom, left:right] = 1
 
 
@@ -61,7 +61,7 @@ def generate_hole(rng: Generator, size: int, min_fraction: float = 0.05, max_fra
 
 
 def draw_object(hole: Array, rng: Generator) -> None:
-    """A body with limbs near the centre, up to 70% of the side across: the crop around a removed object."""
+    """A body with limbs near the center, up to 70% of the side across: the crop around a removed object."""
     size = len(hole)
     center = rng.normal(0.5, 0.1, 2) * size
     radii = rng.uniform(0.1, 0.38) * size * np.exp(rng.normal(0, 0.3) * np.array([1, -1])).clip(max=1.3)

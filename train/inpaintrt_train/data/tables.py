@@ -49,7 +49,7 @@ def read_identities(path: Path, photos: Sequence[Path]) -> dict[Path, str]:
                 "Further columns need a header such as file,person,split"
             )
         name, person = (cells[column] for column in columns)
-        if person_by_name.setdefault(_remove_suffix(_normalise_name(name)), person) != person:
+        if person_by_name.setdefault(_remove_suffix(_normalize_name(name)), person) != person:
             raise InputError(f"{path}, line {line_number}: {name} is already listed for another person")
     names = _match_rows(path, photos, person_by_name, ignore_suffix=True)
     return {photo: person_by_name[name] for photo, name in names.items()}
@@ -68,7 +68,7 @@ def read_landmarks(path: Path, photos: Sequence[Path]) -> dict[Path, Array]:
     header_index = next((index for index, (_, line) in enumerate(lines[:9]) if re.search(r"(?i)\bx_?0\b", line)), 0)
     for line_number, line in lines[header_index:]:
         location, cells = f"{path}, line {line_number}", _split_cells(line, delimiter)
-        if "x0" in (headings := _normalise_headings(cells)):
+        if "x0" in (headings := _normalize_headings(cells)):
             if missing := [heading for heading in _POINT_COLUMNS if heading not in headings]:
                 raise InputError(f"{location}: there is no column {missing[0]}")
             columns = [_find_column(headings, _FILE_HEADINGS) or 0, *map(headings.index, _POINT_COLUMNS)]
@@ -80,7 +80,7 @@ def read_landmarks(path: Path, photos: Sequence[Path]) -> dict[Path, Array]:
             raise InputError(f"{location}: expected a file name and 136 numbers (x0,y0,...,x67,y67)") from error
         if not np.isfinite(points).all() or np.ptp(points, axis=0).min() < 4:
             raise InputError(f"{location}: these are not a face's landmarks in pixels")
-        if not np.array_equal(points_by_name.setdefault(_normalise_name(name), points), points):
+        if not np.array_equal(points_by_name.setdefault(_normalize_name(name), points), points):
             raise InputError(f"{location}: {name} already has other landmarks")
     return {photo: points_by_name[name] for photo, name in _match_rows(path, photos, points_by_name).items()}
 
@@ -101,7 +101,7 @@ def _split_cells(line: str, delimiter: str) -> list[str]:
     return cells
 
 
-def _normalise_headings(cells: Sequence[str]) -> list[str]:
+def _normalize_headings(cells: Sequence[str]) -> list[str]:
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
 
 
@@ -109,7 +109,7 @@ def _find_column(headings: Sequence[str], candidates: Sequence[str]) -> int | No
     return next((headings.index(candidate) for candidate in candidates if candidate in headings), None)
 
 
-def _normalise_name(name: str) -> str:
+def _normalize_name(name: str) -> str:
     return PurePosixPath(name.replace("\\", "/")).as_posix()
 
 
@@ -132,11 +132,11 @@ def _read_identity_rows(path: Path) -> list[Row]:
 def _is_identity_header(cells: Sequence[str]) -> bool:
     if len(cells) < 2 or any(has_image_suffix(Path(cell)) for cell in cells):
         return False
-    return _find_column(_normalise_headings(cells), _FILE_HEADINGS) is not None
+    return _find_column(_normalize_headings(cells), _FILE_HEADINGS) is not None
 
 
 def _find_identity_columns(path: Path, header: Row) -> tuple[int, int]:
-    line_number, headings = header[0], _normalise_headings(header[1])
+    line_number, headings = header[0], _normalize_headings(header[1])
     file_column = _find_column(headings, _FILE_HEADINGS) or 0
     person_column = _find_column(headings, _PERSON_HEADINGS)
     if person_column is None:

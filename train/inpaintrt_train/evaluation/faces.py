@@ -1,4 +1,4 @@
-"""A face model's scores under the centre mask, through its own detector and landmarks."""
+"""A face model's scores under the center mask, through its own detector and landmarks."""
 
 import logging
 from pathlib import Path

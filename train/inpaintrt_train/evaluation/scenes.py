@@ -51,7 +51,7 @@ def _iterate_examples(data_directory: Path, masks_path: Path | None) -> Iterator
 def score_scenes(
     inpaint: Inpainter, data_directory: Path, masks_path: Path | None, with_fid: bool = False
 ) -> tuple[dict[str, Any], Array]:
-    """Return the report and a contact sheet. Each photo in `data_directory` is scored on its centre square at 256 px.
+    """Return the report and a contact sheet. Each photo in `data_directory` is scored on its center square at 256 px.
 
     `masks_path` holds masks that pair with the photos by name. Without it, holes are generated. `with_fid` adds
     FID and KID.

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
+def make_conv(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
     """A convolution that divides the size by its stride."""
-    return nn.Conv2d(inputs, outputs, kernel, stride, dilation * ((kernel - stride + 1) // 2), dilation)
+    return nn.Conv2d(in_channels, out_channels, kernel, stride, dilation * ((kernel - stride + 1) // 2), dilation)
 
 
 def zero_initialize(layer: nn.Conv2d | nn.Linear) -> nn.Module:
@@ -40,18 +40,18 @@ class Residual(nn.Module):
 
     def __init__(self, channels: int, dilation: int = 1) -> None:
         super().__init__()
-        self.first = conv(channels, channels, dilation=dilation)
-        self.second = zero_initialize(conv(channels, channels))
+        self.first = make_conv(channels, channels, dilation=dilation)
+        self.second = zero_initialize(make_conv(channels, channels))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.second(F.relu(self.first(x)))
 
 
-class Expand(nn.Sequential):
+class SubpixelConv(nn.Sequential):
     """Enlarge by giving each output pixel of a cell its own filters."""
 
-    def __init__(self, inputs: int, outputs: int, factor: int = 2, kernel: int = 1) -> None:
-        super().__init__(conv(inputs, outputs * factor**2, kernel), nn.PixelShuffle(factor))
+    def __init__(self, in_channels: int, out_channels: int, factor: int = 2, kernel: int = 1) -> None:
+        super().__init__(make_conv(in_channels, out_channels * factor**2, kernel), nn.PixelShuffle(factor))
 
 
 def fill_push_pull(image: Tensor, known: Tensor, levels: int = 5) -> Tensor:

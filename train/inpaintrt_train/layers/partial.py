@@ -17,7 +17,7 @@ from inpaintrt_train.layers.blocks import ChannelBias, upsample_nearest
 _MIN_FRACTION = 1e-3
 
 
-class Window(NamedTuple):
+class MaskCoverage(NamedTuple):
     known: Tensor  # the mask of a layer's input
     fraction: Tensor  # the known fraction of each output pixel's window
 
@@ -34,49 +34,49 @@ def _rescale(total: Tensor, fraction: Tensor) -> Tensor:
     return total * (1 / fraction.clamp(min=_MIN_FRACTION)).to(total.dtype)
 
 
-def compute_encoder_windows(known: Tensor, kernels: Sequence[int]) -> list[Window]:
-    windows = []
+def compute_encoder_coverages(known: Tensor, kernels: Sequence[int]) -> list[MaskCoverage]:
+    coverages = []
     for kernel in kernels:
-        windows.append(Window(known, _compute_known_fraction(known, kernel, 2)))
-        known = _update_mask(windows[-1].fraction)
-    return windows
+        coverages.append(MaskCoverage(known, _compute_known_fraction(known, kernel, 2)))
+        known = _update_mask(coverages[-1].fraction)
+    return coverages
 
 
-def compute_decoder_windows(encoder: Sequence[Window]) -> list[tuple[Window, Window]]:
+def compute_decoder_coverages(encoder: Sequence[MaskCoverage]) -> list[tuple[MaskCoverage, MaskCoverage]]:
     """For each decoder layer, deepest first: the windows of its upsampled input and of its skip."""
-    known, windows = _update_mask(encoder[-1].fraction), []
+    known, coverages = _update_mask(encoder[-1].fraction), []
     for skip in reversed(encoder):
         pair = (
-            Window(known, _compute_known_fraction(upsample_nearest(known), 3, 1)),
-            Window(skip.known, _compute_known_fraction(skip.known, 3, 1)),
+            MaskCoverage(known, _compute_known_fraction(upsample_nearest(known), 3, 1)),
+            MaskCoverage(skip.known, _compute_known_fraction(skip.known, 3, 1)),
         )
         known = _update_mask(pair[0].fraction + pair[1].fraction)
-        windows.append(pair)
-    return windows
+        coverages.append(pair)
+    return coverages
 
 
 class PartialDown(nn.Module):
     """Stride-2 partial convolution, norm, ReLU."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int, batch_norm: bool) -> None:
+    def __init__(self, in_channels: int, out_channels: int, kernel: int, batch_norm: bool) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, 2, kernel // 2, bias=False)
-        self.norm: nn.Module = nn.BatchNorm2d(outputs) if batch_norm else ChannelBias(outputs)
+        self.conv = nn.Conv2d(in_channels, out_channels, kernel, 2, kernel // 2, bias=False)
+        self.norm: nn.Module = nn.BatchNorm2d(out_channels) if batch_norm else ChannelBias(out_channels)
 
-    def compute_response(self, x: Tensor, window: Window) -> Tensor:
-        return self.norm(_rescale(self.conv(x * window.known.to(x.dtype)), window.fraction))
+    def compute_response(self, x: Tensor, coverage: MaskCoverage) -> Tensor:
+        return self.norm(_rescale(self.conv(x * coverage.known.to(x.dtype)), coverage.fraction))
 
-    def forward(self, x: Tensor, window: Window) -> Tensor:
-        return F.relu(self.compute_response(x, window))
+    def forward(self, x: Tensor, coverage: MaskCoverage) -> Tensor:
+        return F.relu(self.compute_response(x, coverage))
 
 
 class UpsampleJoinConv(nn.Module):
     """Nearest x2, join the skip, 3x3 convolution."""
 
-    def __init__(self, inputs: int, skips: int, outputs: int) -> None:
+    def __init__(self, in_channels: int, skip_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.inputs = inputs
-        self.conv = nn.Conv2d(inputs + skips, outputs, 3, 1, 1, bias=False)
+        self.in_channels = in_channels
+        self.conv = nn.Conv2d(in_channels + skip_channels, out_channels, 3, 1, 1, bias=False)
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
         return self.conv(torch.cat([upsample_nearest(x), skip.to(x.dtype)], 1))
@@ -85,14 +85,14 @@ class UpsampleJoinConv(nn.Module):
 class PartialUp(nn.Module):
     """Partial convolution over an upsampled input and its skip, norm, leaky ReLU."""
 
-    def __init__(self, inputs: int, skips: int, outputs: int) -> None:
+    def __init__(self, in_channels: int, skip_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.skip_weight = skips / (inputs + skips)
-        self.join: nn.Module = UpsampleJoinConv(inputs, skips, outputs)
-        self.norm: nn.Module = nn.BatchNorm2d(outputs)
+        self.skip_weight = skip_channels / (in_channels + skip_channels)
+        self.join: nn.Module = UpsampleJoinConv(in_channels, skip_channels, out_channels)
+        self.norm: nn.Module = nn.BatchNorm2d(out_channels)
 
-    def forward(self, x: Tensor, skip: Tensor, windows: tuple[Window, Window]) -> Tensor:
-        input_window, skip_window = windows
-        total = self.join(x * input_window.known.to(x.dtype), skip * skip_window.known.to(skip.dtype))
-        fraction = input_window.fraction * (1 - self.skip_weight) + skip_window.fraction * self.skip_weight
+    def forward(self, x: Tensor, skip: Tensor, coverages: tuple[MaskCoverage, MaskCoverage]) -> Tensor:
+        input_coverage, skip_coverage = coverages
+        total = self.join(x * input_coverage.known.to(x.dtype), skip * skip_coverage.known.to(skip.dtype))
+        fraction = input_coverage.fraction * (1 - self.skip_weight) + skip_coverage.fraction * self.skip_weight
         return F.leaky_relu(self.norm(_rescale(total, fraction)), 0.2)

@@ -17,23 +17,23 @@ _DOTS_PER_SEGMENT = 6
 _FLOW_SIZE = 32
 
 
-def to_unit(landmarks: Tensor, size: int) -> Tensor:
+def normalize_landmarks(landmarks: Tensor, size: int) -> Tensor:
     return (landmarks + 0.5) * (2 / size) - 1
 
 
-def to_pixels(landmarks: Tensor, size: int) -> Tensor:
+def denormalize_landmarks(landmarks: Tensor, size: int) -> Tensor:
     return (landmarks + 1) * (size / 2) - 0.5
 
 
 def _get_pixel_centers(size: int) -> Tensor:
-    return to_unit(torch.arange(size), size)
+    return normalize_landmarks(torch.arange(size), size)
 
 
 class TopologyMap(nn.Module):
     """The landmarks joined by lines, drawn as a row of soft dots so that one matrix product renders them."""
 
     dots: Tensor
-    centres: Tensor
+    centers: Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -41,13 +41,13 @@ class TopologyMap(nn.Module):
         along = (torch.arange(_DOTS_PER_SEGMENT)[:, None] + 0.5) / _DOTS_PER_SEGMENT
         dots = [ends[a].lerp(ends[b], along) for line in _LINES for a, b in zip(line, line[1:], strict=False)]  # noqa: RUF007
         self.register_buffer("dots", torch.cat(dots), persistent=False)
-        self.register_buffer("centres", _get_pixel_centers(size), persistent=False)
+        self.register_buffer("centers", _get_pixel_centers(size), persistent=False)
 
     def forward(self, landmarks: Tensor) -> Tensor:
         with torch.autocast(landmarks.device.type, enabled=False):
             dots = self.dots @ landmarks
             across, down = (
-                (-2000 * (dots[..., axis, None] - self.centres).square()).clamp(min=-30).exp() for axis in (0, 1)
+                (-2000 * (dots[..., axis, None] - self.centers).square()).clamp(min=-30).exp() for axis in (0, 1)
             )
             return (0.5 * down.transpose(1, 2) @ across).tanh()[:, None]
 
@@ -59,8 +59,8 @@ class LandmarkWarp(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        centres = _get_pixel_centers(_FLOW_SIZE)
-        self.register_buffer("grid", torch.cartesian_prod(centres, centres).flip(1), persistent=False)
+        centers = _get_pixel_centers(_FLOW_SIZE)
+        self.register_buffer("grid", torch.cartesian_prod(centers, centers).flip(1), persistent=False)
 
     def forward(self, landmarks: Tensor, source: Tensor) -> Tensor:
         """Offsets [N,2,32,32] from each position to its match among the `source` landmarks."""

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
-from inpaintrt_train.layers.blocks import conv
+from inpaintrt_train.layers.blocks import make_conv
 from inpaintrt_train.losses.lpips import compute_feature_lpips, load_lpips_weights, normalize_channels
 from inpaintrt_train.losses.vgg import Vgg, load_vgg
 
@@ -45,9 +45,9 @@ class ProjectedDiscriminator(nn.Module):
         for channels, hidden_layers in _HEADS:
             layers = []
             for multiplier, kernel, stride in hidden_layers:
-                layers.append(conv(channels, multiplier * width, kernel, stride))
+                layers.append(make_conv(channels, multiplier * width, kernel, stride))
                 channels = multiplier * width
-            layers.append(conv(channels, 1))
+            layers.append(make_conv(channels, 1))
             for layer in layers:
                 nn.init.orthogonal_(layer.weight)
             self.heads.append(nn.ModuleList(map(spectral_norm, layers)))

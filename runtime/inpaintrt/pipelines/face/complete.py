@@ -55,7 +55,7 @@ def complete_face(canvas: Canvas, landmarks: Array, reference: Reference, genera
         raise InputError("this reference was encoded by another model: call encode_reference on this one")
     size, frame = generator.info.working_size, get_upright_frame(landmarks)
     window = frame.window(canvas.pending.shape)
-    local_frame = Frame(frame.centre - [window[1].start, window[0].start], frame.side, frame.angle)
+    local_frame = Frame(frame.center - [window[1].start, window[0].start], frame.side, frame.angle)
     if not cv2.hasNonZero(canvas.pending[window]):
         return  # the hole is on the hair or the ears
     photo = to_rgb8(canvas.pixels[window])
@@ -76,7 +76,7 @@ def complete_face(canvas: Canvas, landmarks: Array, reference: Reference, genera
     fill = blend_boundary(fill, photo, hidden, 1.5 * max(frame.side / size, 1))
     if (tone_curve := fit_tone_curve(image[mask == 0])) is not None:
         fill = apply_tone_curve(fill, tone_curve)
-    on_face = _draw_face(landmarks + (local_frame.centre - frame.centre), hidden.shape, _OUTLINE_SCALE)
+    on_face = _draw_face(landmarks + (local_frame.center - frame.center), hidden.shape, _OUTLINE_SCALE)
     canvas.paint(window, fill, on_face & in_frame)
 
 
@@ -105,8 +105,8 @@ def _warp_to_photo(face: Array, frame: Frame, size: tuple[int, int]) -> tuple[Ar
 def _draw_face(landmarks: Array, shape: tuple[int, ...], scale: float) -> Array:
     """Return a 0/255 mask of the face with its forehead, enlarged by `scale`."""
     forehead = landmarks[_BROWS] + 0.25 * (landmarks[_BROWS].mean(0) - landmarks[_CHIN])
-    centre = get_upright_frame(landmarks).centre
-    return _draw_convex_hull(centre + scale * (np.vstack([landmarks, forehead]) - centre), shape)
+    center = get_upright_frame(landmarks).center
+    return _draw_convex_hull(center + scale * (np.vstack([landmarks, forehead]) - center), shape)
 
 
 def _draw_convex_hull(points: Array, shape: tuple[int, ...]) -> Array:

@@ -138,10 +138,10 @@ class FaceFinder:
             peaks = (cells[0] >= _MIN_SCORE) & (cells[0] == cv2.dilate(cells[0], np.ones((3, 3), np.uint8)))
             for row, column in np.argwhere(peaks):
                 score, offset_x, offset_y, length, angle = cells[:, row, column].tolist()
-                centre = (
+                center = (
                     np.array([left + offset_x, top + offset_y]) + np.array([column + 0.5, row + 0.5]) * _DETECTOR_STRIDE
                 )
-                yield Detection(score, Frame(centre * ratio - 0.5 + corner, length * scale, angle))
+                yield Detection(score, Frame(center * ratio - 0.5 + corner, length * scale, angle))
 
 
 def _downscale_masked(pixels: Array, hole: Array, width: int, height: int) -> tuple[Array, Array]:
@@ -154,7 +154,7 @@ def _downscale_masked(pixels: Array, hole: Array, width: int, height: int) -> tu
 
 
 def _are_separate(first: Frame, second: Frame) -> bool:
-    return bool(np.linalg.norm(first.centre - second.centre) > 0.35 * max(first.side, second.side))
+    return bool(np.linalg.norm(first.center - second.center) > 0.35 * max(first.side, second.side))
 
 
 def _suppress_duplicates(faces: list[Detection]) -> list[Detection]:
@@ -168,13 +168,13 @@ def _suppress_duplicates(faces: list[Detection]) -> list[Detection]:
 
 def _get_features_frame(frame: Frame) -> Frame:
     """The square from the eyebrows to the chin."""
-    return Frame(frame.centre, 0.7 * frame.side)
+    return Frame(frame.center, 0.7 * frame.side)
 
 
 def _get_head_frame(frame: Frame) -> Frame:
     """The square that also holds the forehead, the hairline and the ears."""
     up = np.array([np.sin(frame.angle), -np.cos(frame.angle)])
-    return Frame(frame.centre + 0.15 * frame.side * up, 1.1 * frame.side)
+    return Frame(frame.center + 0.15 * frame.side * up, 1.1 * frame.side)
 
 
 def _compute_coverage(frame: Frame, hole: Array) -> float:

@@ -1,4 +1,4 @@
-"""Face crops. Landmarks are [68,2] (x, y) in iBUG order, in pixels whose centres are whole numbers."""
+"""Face crops. Landmarks are [68,2] (x, y) in iBUG order, in pixels whose centers are whole numbers."""
 
 from dataclasses import dataclass
 
@@ -21,14 +21,14 @@ MIRRORED = [
 class Frame:
     """A square of a photo, rotated clockwise by `angle` radians."""
 
-    centre: Array
+    center: Array
     side: float
     angle: float = 0.0
 
     def to_crop(self, size: int) -> Array:
         """The 2x3 matrix from the photo to a crop of this size."""
         linear = _build_rotation(-self.angle) * size / self.side
-        return np.column_stack([linear, (size - 1) / 2 - linear @ self.centre])
+        return np.column_stack([linear, (size - 1) / 2 - linear @ self.center])
 
     def to_photo(self, size: int) -> Array:
         """The inverse of `to_crop`."""
@@ -38,8 +38,8 @@ class Frame:
         """The rows and columns of a photo that the square touches; at least one of each."""
         radius = self.side / 2 * (abs(np.cos(self.angle)) + abs(np.sin(self.angle))) + 2
         limit = np.array([shape[1], shape[0]])
-        first = np.clip(self.centre - radius, 0, limit - 1).astype(int)
-        last = np.clip(self.centre + radius + 1, first + 1, limit).astype(int)
+        first = np.clip(self.center - radius, 0, limit - 1).astype(int)
+        last = np.clip(self.center + radius + 1, first + 1, limit).astype(int)
         return slice(int(first[1]), int(last[1])), slice(int(first[0]), int(last[0]))
 
 

@@ -33,12 +33,12 @@ def paste_face(canvas: Array, face: Face, placement: Frame, rng: Generator, pixe
         alpha[:] = 1
     else:
         radii = frame.side * rng.uniform(0.45, 0.8) * np.array([1, 1.2])
-        cv2.ellipse(alpha, (tuple(frame.centre - [0, 0.08 * frame.side]), tuple(2 * radii), 0), (1,), -1)
+        cv2.ellipse(alpha, (tuple(frame.center - [0, 0.08 * frame.side]), tuple(2 * radii), 0), (1,), -1)
     photo = photo if pixels is None else cv2.resize(pixels, (width, height))
     if frame.side > 1.4 * placement.side:
         photo = cv2.GaussianBlur(photo, (0, 0), 0.35 * frame.side / placement.side)
 
-    rows, columns = Frame(placement.centre, placement.side * 1.6, placement.angle).window(canvas.shape)
+    rows, columns = Frame(placement.center, placement.side * 1.6, placement.angle).window(canvas.shape)
     to_crop = np.vstack([frame.to_crop(2), [0, 0, 1]])
     if rng.random() < 0.5:
         to_crop[0], landmarks = [0, 0, 1] - to_crop[0], landmarks[MIRRORED]
@@ -71,7 +71,7 @@ class DetectorDataset(SeededDataset):
             )
             placement = Frame(rng.uniform(0.08, 0.92, 2) * size, ANCHOR_SIDE * np.exp(ratio), rng.normal(0, 0.3))
             if any(
-                np.linalg.norm(placement.centre - other.centre) < 0.5 * (placement.side + other.side)
+                np.linalg.norm(placement.center - other.center) < 0.5 * (placement.side + other.side)
                 for other in placements
             ):
                 continue
@@ -86,16 +86,16 @@ class DetectorDataset(SeededDataset):
 
 def _encode_targets(faces: list[Frame], size: int) -> Tensors:
     """Per cell: the network's five values, and whether its logit enters the loss."""
-    centres = np.arange(size // CELL) * CELL + (CELL - 1) / 2
+    centers = np.arange(size // CELL) * CELL + (CELL - 1) / 2
     cells, valid = (
-        np.zeros((5, len(centres), len(centres)), np.float32),
-        np.ones((len(centres),) * 2, np.float32),
+        np.zeros((5, len(centers), len(centers)), np.float32),
+        np.ones((len(centers),) * 2, np.float32),
     )
     for face in faces:
         ratio = np.log(face.side / ANCHOR_SIDE)
         if abs(ratio) > _MAX_TOLERATED_LOG_RATIO:
             continue
-        across, down = np.meshgrid(face.centre[0] - centres, face.centre[1] - centres)
+        across, down = np.meshgrid(face.center[0] - centers, face.center[1] - centers)
         distance = np.hypot(across, down)
         valid[distance < max(0.28 * face.side, 12)] = 0
         near = distance < max(0.12 * face.side, 6)

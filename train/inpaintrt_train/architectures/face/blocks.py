@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from inpaintrt_train.layers.blocks import Residual, conv, zero_initialize
+from inpaintrt_train.layers.blocks import Residual, make_conv, zero_initialize
 
 
 def instance_norm(x: Tensor) -> Tensor:
@@ -27,9 +27,9 @@ class PixelAttention(nn.Module):
         super().__init__()
         narrow = max(channels // 8, 16)
         self.query, self.key, self.value = (
-            conv(channels, narrow, 1),
-            conv(channels, narrow, 1),
-            conv(channels, channels, 1),
+            make_conv(channels, narrow, 1),
+            make_conv(channels, narrow, 1),
+            make_conv(channels, channels, 1),
         )
         self.scale = narrow**-0.5
 
@@ -56,10 +56,10 @@ class IdentityEncoder(nn.Module):
 
     def __init__(self, widths: Sequence[int], cell: int, identity: int) -> None:
         super().__init__()
-        layers: list[nn.Module] = [conv(3, widths[0], 4, cell)]
-        for index, (inputs, outputs) in enumerate(pairwise(widths)):
-            layers += [nn.LeakyReLU(0.2), conv(inputs, outputs, 3, 2), Residual(outputs)]
-            layers += [SelfAttention(outputs)] if index == max(len(widths) - 4, 1) else []
+        layers: list[nn.Module] = [make_conv(3, widths[0], 4, cell)]
+        for index, (in_channels, out_channels) in enumerate(pairwise(widths)):
+            layers += [nn.LeakyReLU(0.2), make_conv(in_channels, out_channels, 3, 2), Residual(out_channels)]
+            layers += [SelfAttention(out_channels)] if index == max(len(widths) - 4, 1) else []
         self.layers = nn.Sequential(*layers, nn.LeakyReLU(0.2), nn.Flatten(), nn.Linear(widths[-1] * 16, identity))
 
     def forward(self, reference: Tensor) -> Tensor:
@@ -84,8 +84,8 @@ class StyleBlock(nn.Module):
 
     def __init__(self, channels: int, identity: int, dilation: int) -> None:
         super().__init__()
-        self.first_norm, self.first = AdaIn(channels, identity), conv(channels, channels, dilation=dilation)
-        self.second_norm, self.second = AdaIn(channels, identity), zero_initialize(conv(channels, channels))
+        self.first_norm, self.first = AdaIn(channels, identity), make_conv(channels, channels, dilation=dilation)
+        self.second_norm, self.second = AdaIn(channels, identity), zero_initialize(make_conv(channels, channels))
 
     def forward(self, x: Tensor, identity: Tensor) -> Tensor:
         change = self.first(F.relu(self.first_norm(x, identity)))
@@ -99,7 +99,7 @@ class AttentionFusion(nn.Module):
         super().__init__()
         self.attention = PixelAttention(channels)
         self.gamma = nn.Parameter(torch.zeros(2))
-        self.join = nn.Sequential(conv(2 * channels, channels, 1), Residual(channels))
+        self.join = nn.Sequential(make_conv(2 * channels, channels, 1), Residual(channels))
 
     def forward(self, encoded: Tensor, rendered: Tensor, known: Tensor) -> Tensor:
         from_encoded, from_rendered = self.attention(rendered, encoded, rendered)

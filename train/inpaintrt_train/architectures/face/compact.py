@@ -7,7 +7,14 @@ from torch.nn import functional as F
 from inpaintrt.pipelines.face.geometry import MIRRORED
 from inpaintrt_train.architectures.face.config import CELL, CompactFaceConfig
 from inpaintrt_train.architectures.face.network import FaceNetwork, IdentityTransfer
-from inpaintrt_train.layers.blocks import Expand, Residual, conv, fill_push_pull, upsample_bilinear, zero_initialize
+from inpaintrt_train.layers.blocks import (
+    Residual,
+    SubpixelConv,
+    fill_push_pull,
+    make_conv,
+    upsample_bilinear,
+    zero_initialize,
+)
 from inpaintrt_train.layers.topology import LandmarkWarp, Resample
 from inpaintrt_train.network import Reference, cast_to_weight_dtype
 
@@ -22,13 +29,13 @@ class CompactGenerator(nn.Module):
         shallow, deep = config.widths
         self.register_buffer("mirrored", torch.tensor(MIRRORED), persistent=False)
         self.warp, self.resample = LandmarkWarp(), Resample(config.size)
-        self.encoder = nn.Sequential(conv(11, shallow, CELL, CELL), Residual(shallow))
-        self.down = conv(shallow, deep, 3, 2)
+        self.encoder = nn.Sequential(make_conv(11, shallow, CELL, CELL), Residual(shallow))
+        self.down = make_conv(shallow, deep, 3, 2)
         self.transfer = IdentityTransfer(deep, config.identity)
-        self.up = Expand(deep, shallow)
+        self.up = SubpixelConv(deep, shallow)
         self.decoder = nn.Sequential(Residual(shallow), Residual(shallow))
-        self.rgb = nn.Sequential(zero_initialize(conv(shallow, 3 * CELL**2)), nn.PixelShuffle(CELL))
-        self.trust = zero_initialize(conv(shallow, 2))
+        self.rgb = nn.Sequential(zero_initialize(make_conv(shallow, 3 * CELL**2)), nn.PixelShuffle(CELL))
+        self.trust = zero_initialize(make_conv(shallow, 2))
 
     def forward(
         self, image: Tensor, known: Tensor, topology: Tensor, landmarks: Tensor, reference: Reference

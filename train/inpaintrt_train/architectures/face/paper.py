@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from inpaintrt_train.architectures.face.blocks import InstanceNorm
 from inpaintrt_train.architectures.face.config import PaperFaceConfig
 from inpaintrt_train.architectures.face.network import FaceNetwork, IdentityTransfer
-from inpaintrt_train.layers.blocks import conv
+from inpaintrt_train.layers.blocks import make_conv
 from inpaintrt_train.network import Reference, cast_to_weight_dtype
 
 
@@ -20,15 +20,15 @@ class PaperGenerator(nn.Module):
         super().__init__()
         first, second, third = config.widths
         self.encoder = nn.Sequential(
-            _append_norm_relu(conv(4, first, 7)),
-            _append_norm_relu(conv(first, second, 4, 2)),
-            _append_norm_relu(conv(second, third, 4, 2)),
+            _append_norm_relu(make_conv(4, first, 7)),
+            _append_norm_relu(make_conv(first, second, 4, 2)),
+            _append_norm_relu(make_conv(second, third, 4, 2)),
         )
         self.transfer = IdentityTransfer(third, config.identity)
         self.decoder = nn.Sequential(
             _append_norm_relu(nn.ConvTranspose2d(third, second, 4, 2, 1)),
             _append_norm_relu(nn.ConvTranspose2d(second, first, 4, 2, 1)),
-            conv(first, 3, 7),
+            make_conv(first, 3, 7),
         )
 
     def forward(

@@ -11,7 +11,7 @@ from inpaintrt_train.architectures.face.network import FaceNetwork
 from inpaintrt_train.config import TrainingConfig
 from inpaintrt_train.data.dataset import Batch
 from inpaintrt_train.layers.discriminators import PatchDiscriminator
-from inpaintrt_train.layers.topology import to_unit
+from inpaintrt_train.layers.topology import normalize_landmarks
 from inpaintrt_train.losses.lpips import compute_lpips
 from inpaintrt_train.losses.pixel import compute_log_error
 from inpaintrt_train.losses.vgg import compute_feature_distance, load_vgg, pool_stages
@@ -41,8 +41,10 @@ class FaceTask(Task):
     def encode_batch(self, network: FaceNetwork, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Reference]:
         """Return the arguments of `network`."""
         size = self.config.size
-        reference = network.encode(from_uint8(batch["reference"]), to_unit(batch["reference_landmarks"], size))
-        return *unpack_batch(batch), to_unit(batch["landmarks"], size), reference
+        reference = network.encode(
+            from_uint8(batch["reference"]), normalize_landmarks(batch["reference_landmarks"], size)
+        )
+        return *unpack_batch(batch), normalize_landmarks(batch["landmarks"], size), reference
 
     def render_previews(self, network: FaceNetwork, batch: Batch) -> list[Tensor]:
         target, known, landmarks, reference = self.encode_batch(network, batch)

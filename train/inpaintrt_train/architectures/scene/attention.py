@@ -9,9 +9,9 @@ from torch.nn import functional as F
 
 from inpaintrt_train.architectures.scene.config import HEAD_CHANNELS, AttentionSceneConfig
 from inpaintrt_train.architectures.scene.network import FeatureFusion
-from inpaintrt_train.layers.blocks import conv, fill_push_pull, upsample_bilinear, zero_initialize
+from inpaintrt_train.layers.blocks import fill_push_pull, make_conv, upsample_bilinear, zero_initialize
 from inpaintrt_train.layers.canny import Canny, to_gray
-from inpaintrt_train.layers.partial import PartialDown, Window, compute_encoder_windows
+from inpaintrt_train.layers.partial import MaskCoverage, PartialDown, compute_encoder_coverages
 from inpaintrt_train.network import Network, cast_to_weight_dtype
 
 _NOISE_CHANNELS, _NOISE_TILE_SIZE = 8, 64
@@ -32,18 +32,18 @@ class SiluResidual(nn.Sequential):
     """Two convolutions that start as the identity."""
 
     def __init__(self, channels: int) -> None:
-        super().__init__(conv(channels, channels), nn.SiLU(), zero_initialize(conv(channels, channels)))
+        super().__init__(make_conv(channels, channels), nn.SiLU(), zero_initialize(make_conv(channels, channels)))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
 
 
 class SiluPartialDown(PartialDown):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 3, batch_norm=False)
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, 3, batch_norm=False)
 
-    def forward(self, x: Tensor, window: Window) -> Tensor:
-        return F.silu(self.compute_response(x, window))
+    def forward(self, x: Tensor, coverage: MaskCoverage) -> Tensor:
+        return F.silu(self.compute_response(x, coverage))
 
 
 class GatedResidual(nn.Module):
@@ -51,8 +51,8 @@ class GatedResidual(nn.Module):
 
     def __init__(self, channels: int, output_kernel: int = 3) -> None:
         super().__init__()
-        self.expand = conv(channels, 2 * channels)
-        self.project = zero_initialize(conv(channels, channels, output_kernel))
+        self.expand = make_conv(channels, 2 * channels)
+        self.project = zero_initialize(make_conv(channels, channels, output_kernel))
 
     def forward(self, x: Tensor) -> Tensor:
         gate, value = self.expand(normalize_rms(x)).chunk(2, 1)
@@ -65,8 +65,8 @@ class MultiHeadAttention(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.head_shape = (channels // HEAD_CHANNELS, HEAD_CHANNELS)
-        self.qkv = conv(channels, 3 * channels, 1)
-        self.project = zero_initialize(conv(channels, channels, 1))
+        self.qkv = make_conv(channels, 3 * channels, 1)
+        self.project = zero_initialize(make_conv(channels, channels, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = self.qkv(normalize_rms(x)).flatten(2).transpose(1, 2)
@@ -80,14 +80,14 @@ class MultiScalePatchAttention(nn.Module):
 
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
-        self.embed = conv(widths[-1], HEAD_CHANNELS)
+        self.embed = make_conv(widths[-1], HEAD_CHANNELS)
         self.log_beta = nn.Parameter(torch.tensor(10.0).log())
         self.encoders, self.decoders = nn.ModuleList(), nn.ModuleList()
         self.cell_channels = []
         for width, channels, factor in zip(widths, (8, 32, 64), (4, 2, 1), strict=True):
             unshuffle, shuffle = ([nn.PixelUnshuffle(factor)], [nn.PixelShuffle(factor)]) if factor > 1 else ([], [])
-            self.encoders.append(nn.Sequential(conv(width, channels, 1), *unshuffle))
-            self.decoders.append(nn.Sequential(*shuffle, conv(channels, width)))
+            self.encoders.append(nn.Sequential(make_conv(width, channels, 1), *unshuffle))
+            self.decoders.append(nn.Sequential(*shuffle, make_conv(channels, width)))
             self.cell_channels.append(channels * factor**2)
 
     def forward(self, features: list[Tensor], key_bias: Tensor) -> list[Tensor]:
@@ -107,7 +107,7 @@ class NetworkInputs(NamedTuple):
     prefill: Tensor
     texture: list[Tensor]  # the pre-filled image and the mask at 1, 1/4, 1/8 and 1/16 size
     structure: Tensor
-    windows: list[Window]
+    coverages: list[MaskCoverage]
     key_bias: Tensor
 
 
@@ -125,24 +125,26 @@ class AttentionSceneNetwork(Network):
         structure_widths = (*config.structure_widths, trunk)
         self.canny = Canny()
 
-        self.texture_stem, self.structure_stem = conv(4, half, 4, 2), conv(3, structure_widths[0], 4, 2)
+        self.texture_stem, self.structure_stem = make_conv(4, half, 4, 2), make_conv(3, structure_widths[0], 4, 2)
         self.texture_down = nn.ModuleList(SiluPartialDown(*pair) for pair in pairwise(widths))
         self.structure_down = nn.ModuleList(SiluPartialDown(*pair) for pair in pairwise(structure_widths))
-        self.prefill_projections = nn.ModuleList(conv(4, width, 1) for width in widths[1:])
+        self.prefill_projections = nn.ModuleList(make_conv(4, width, 1) for width in widths[1:])
         self.encoder = nn.ModuleList([SiluResidual(quarter), SiluResidual(eighth), nn.Identity()])
 
         self.fusion = FeatureFusion(trunk, 1)
         blocks = (block for _ in range(config.depth) for block in (GatedResidual(trunk, 1), MultiHeadAttention(trunk)))
-        self.trunk = nn.Sequential(conv(2 * trunk, trunk, 1), *blocks)
+        self.trunk = nn.Sequential(make_conv(2 * trunk, trunk, 1), *blocks)
 
-        self.up = nn.ModuleList(conv(coarse, fine, 1) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(make_conv(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.query = nn.Sequential(GatedResidual(eighth), GatedResidual(eighth))
         self.attention = MultiScalePatchAttention(widths[:3])
         quarter_blocks = nn.Sequential(SiluResidual(quarter), SiluResidual(quarter))
         self.decoder = nn.ModuleList([SiluResidual(half), quarter_blocks, GatedResidual(eighth)])
-        self.rgb = nn.Sequential(zero_initialize(conv(half, 12)), nn.PixelShuffle(2))
+        self.rgb = nn.Sequential(zero_initialize(make_conv(half, 12)), nn.PixelShuffle(2))
 
-        self.noise_projections = nn.ModuleList([conv(_NOISE_CHANNELS, quarter, 1), conv(_NOISE_CHANNELS, eighth, 2, 2)])
+        self.noise_projections = nn.ModuleList(
+            [make_conv(_NOISE_CHANNELS, quarter, 1), make_conv(_NOISE_CHANNELS, eighth, 2, 2)]
+        )
         for parameter in self.noise_projections.parameters():
             parameter.data.mul_(0.1)
         self.register_buffer("noise", torch.randn(1, _NOISE_CHANNELS, _NOISE_TILE_SIZE, _NOISE_TILE_SIZE))
@@ -168,7 +170,7 @@ class AttentionSceneNetwork(Network):
             prefill,
             [texture, *(F.avg_pool2d(texture, factor) for factor in (4, 8, 16))],
             torch.cat([self.canny(gray, known), gray, known], 1),
-            compute_encoder_windows(F.max_pool2d(known, 2), (3, 3, 3)),
+            compute_encoder_coverages(F.max_pool2d(known, 2), (3, 3, 3)),
             (1 - F.avg_pool2d(known, 8)) * _HOLE_KEY_BIAS,
         )
 
@@ -180,12 +182,12 @@ class AttentionSceneNetwork(Network):
             F.silu(self.structure_stem(cast_to_weight_dtype(self, inputs.structure))),
         )
         skips = []
-        for level, window in enumerate(inputs.windows):
+        for level, coverage in enumerate(inputs.coverages):
             skips.append(x)
             x = self.encoder[level](
-                self.texture_down[level](x, window) + self.prefill_projections[level](pooled[level])
+                self.texture_down[level](x, coverage) + self.prefill_projections[level](pooled[level])
             )
-            structure = self.structure_down[level](structure, window)
+            structure = self.structure_down[level](structure, coverage)
 
         x = normalize_rms(self.trunk(self.fusion(x, structure)))
         quarter_noise, eighth_noise = (project(cast_to_weight_dtype(self, noise)) for project in self.noise_projections)

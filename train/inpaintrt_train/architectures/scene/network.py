@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from inpaintrt_train.architectures.scene.config import DualBranchConfig
-from inpaintrt_train.layers.blocks import conv
+from inpaintrt_train.layers.blocks import make_conv
 from inpaintrt_train.layers.canny import Canny, to_gray
 from inpaintrt_train.network import Network, cast_to_weight_dtype
 
@@ -17,7 +17,7 @@ class FeatureFusion(nn.Module):
 
     def __init__(self, features: int, kernel: int) -> None:
         super().__init__()
-        self.gate = conv(2 * features, features, kernel)
+        self.gate = make_conv(2 * features, features, kernel)
         self.alpha = nn.Parameter(torch.zeros(2))
 
     def forward(self, texture: Tensor, structure: Tensor) -> Tensor:
@@ -55,13 +55,13 @@ class DualBranchNetwork(Network):
             self.fusion = FeatureFusion(config.features, fusion_kernel) if config.fusion else None
         self.head = head_type(config.features * (1 + config.structure_branch), config)
 
-    def run_branches(self, image: Tensor, known: Tensor, masks: Sequence[Tensor], *windows: Any) -> SceneOutput:
+    def run_branches(self, image: Tensor, known: Tensor, masks: Sequence[Tensor], *coverages: Any) -> SceneOutput:
         """Run both branches and the head. `masks` are extra input channels of both branches."""
-        fused = texture = self.texture(cast_to_weight_dtype(self, torch.cat([image, *masks], 1)), *windows)
+        fused = texture = self.texture(cast_to_weight_dtype(self, torch.cat([image, *masks], 1)), *coverages)
         structure = None
         if self.structure:
             gray = to_gray(image)
             planes = torch.cat([self.canny(gray, known), gray, *masks], 1)
-            structure = self.structure(cast_to_weight_dtype(self, planes), *windows)
+            structure = self.structure(cast_to_weight_dtype(self, planes), *coverages)
             fused = self.fusion(texture, structure) if self.fusion else torch.cat([texture, structure], 1)
         return SceneOutput(self.head(fused, known).float(), texture, structure)

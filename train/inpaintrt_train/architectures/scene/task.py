@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from inpaintrt_train.architectures.scene.network import DualBranchNetwork, SceneOutput
 from inpaintrt_train.config import TrainingConfig
 from inpaintrt_train.data.dataset import Batch
-from inpaintrt_train.layers.blocks import Expand
+from inpaintrt_train.layers.blocks import SubpixelConv
 from inpaintrt_train.layers.canny import to_gray
 from inpaintrt_train.layers.discriminators import PatchDiscriminator, StructureDiscriminator
 from inpaintrt_train.losses.lpips import compute_lpips_from_stages
@@ -43,10 +43,10 @@ class DualBranchTask(SceneTask):
 
     def __init__(self, network: DualBranchNetwork, config: TrainingConfig) -> None:
         super().__init__(network, config)
-        self.texture_head = Expand(network.config.features, 3, network.feature_stride)
+        self.texture_head = SubpixelConv(network.config.features, 3, network.feature_stride)
         self.discriminators["texture"] = PatchDiscriminator(3, config.discriminator_width)
         if network.config.structure_branch:
-            self.structure_head = Expand(network.config.features, 1, network.feature_stride)
+            self.structure_head = SubpixelConv(network.config.features, 1, network.feature_stride)
             self.discriminators["structure"] = StructureDiscriminator(config.discriminator_width)
 
     def forward(self, batch: Batch, with_feature_losses: bool) -> Losses:
