@@ -6,14 +6,16 @@ expected.safetensors holds that commit's output for `run_network`, and its weigh
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from inpaintrt import Inpainter
 from inpaintrt.errors import DamagedArtifactError, InputError
-from inpaintrt_train.checkpoint import SHIPPED_DIRECTORY, find_checkpoint, load_checkpoint
-from tests.helpers import assert_cli_error, assert_cli_success
+from inpaintrt_train.checkpoint import SHIPPED_DIRECTORY, find_checkpoint, load_checkpoint, save_checkpoint
+from tests.helpers import assert_cli_error, assert_cli_success, make_box_mask
 
 STORED_DIRECTORY = Path(__file__).with_name("stored") / "713bd1f"
 RUN_NAMES = ("scene-edge", "scene-paper", "face-edge", "face-paper")
@@ -38,6 +40,20 @@ def flatten_parameters(network, tensors, prefix=""):
 def test_a_version_1_checkpoint_gives_the_same_output(name):
     output = run_network(load_checkpoint(STORED_DIRECTORY / name), name.partition("-")[0])
     torch.testing.assert_close(output, load_file(STORED_DIRECTORY / name / "expected.safetensors")["output"])
+
+
+@pytest.mark.parametrize("preset", ["edge", "paper"])
+def test_a_checkpoint_with_one_kernel_fills_any_size(preset, photo, tmp_path):
+    network = load_checkpoint(path := STORED_DIRECTORY / f"scene-{preset}/generator.safetensors")
+    if preset == "paper":  # the stored one has two
+        config = network.config.model_copy(update={"kernels": (3,), "texture_widths": (4,), "structure_widths": (2,)})
+        save_checkpoint(network := type(network)(config), path := tmp_path / "shallow.safetensors")
+    assert network.config.kernels == (3,)
+    with Inpainter(path) as inpaint:
+        for image in (photo[:72, :88], photo[:37, :50]):
+            mask = make_box_mask(image)
+            is_changed = np.any(inpaint(image, mask, texture=False) != image, 2)
+            assert is_changed[mask > 0].mean() > 0.9 and not is_changed[mask == 0].any()
 
 
 @pytest.mark.parametrize("name", RUN_NAMES)

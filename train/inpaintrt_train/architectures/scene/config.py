@@ -25,7 +25,7 @@ class DualBranchConfig(Settings):
 class PaperSceneConfig(DualBranchConfig):
     @property
     def stride(self) -> int:
-        return 2 ** len(self.kernels)
+        return max(2 ** len(self.kernels), 4)  # the head works at quarter size
 
     @model_validator(mode="after")
     def _check_depths(self) -> "PaperSceneConfig":
@@ -37,7 +37,7 @@ class PaperSceneConfig(DualBranchConfig):
 class CompactSceneConfig(DualBranchConfig):
     @property
     def stride(self) -> int:
-        return CELL * 2 ** len(self.kernels)
+        return max(CELL * 2 ** len(self.kernels), 32)  # `fill_push_pull` halves the image five times
 
     @model_validator(mode="after")
     def _check_depths(self) -> "CompactSceneConfig":
