@@ -2,6 +2,7 @@ import contextlib
 import io
 import logging
 import re
+import resource
 import subprocess
 import sys
 from typing import NamedTuple
@@ -62,6 +63,17 @@ def start_server(*arguments):
             process.terminate()
             error_output = process.stderr.read()
     assert "Traceback" not in error_output, error_output
+
+
+@contextlib.contextmanager
+def limit_file_size(byte_count):
+    """Make writes past `byte_count` fail, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (byte_count, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def make_box_mask(image, top=0.3, left=0.35, bottom=0.6, right=0.65):

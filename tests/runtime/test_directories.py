@@ -8,12 +8,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from inpaintrt import samples
+from inpaintrt import InputError, samples
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.encode import write_photo
 from inpaintrt.io.files import open_atomic_path, write_atomically
+from inpaintrt.io.pairing import get_single_match, plan_fills
 from inpaintrt.io.photo import Photo
-from tests.helpers import assert_cli_error, assert_cli_success, assert_filled, make_box_mask, make_cli_command, run_cli
+from tests.helpers import (
+    assert_cli_error,
+    assert_cli_success,
+    assert_filled,
+    limit_file_size,
+    make_box_mask,
+    make_cli_command,
+    run_cli,
+)
 
 
 @pytest.fixture
@@ -157,3 +166,30 @@ def test_references_pair_by_stem(tmp_path, face):
     assert "c.png has no reference" in run_cli("fill", tmp_path / "in", samples.FACE[1], *options).err
     assert np.array_equal(read_rgb(tmp_path / "out/a.png"), face(photo, mask, reference))
     assert np.array_equal(read_rgb(tmp_path / "out/b.png"), face(photo, mask, reference[:, ::-1]))
+
+
+@pytest.mark.parametrize(
+    ("photos", "references", "cause"),
+    [
+        ("in", "in", "in/sub/a.png is the photo itself, so name one in/sub/a_reference.png"),
+        ("in", "flat", "flat/a.png is in another subdirectory than the photo, so move it to flat/sub"),
+        ("in/sub/a.png", "other", "name one other/a_reference.png, or pass one file instead of other"),
+    ],
+)
+def test_unpaired_reference_error_names_the_cause(write_images, photos, references, cause):
+    write_images("in/sub/a.png", "flat/a.png", "other/b.png", "mask.png")
+    (job,) = plan_fills(Path(photos), Path("mask.png"), Path("out.png"), Path(references)).jobs
+    with pytest.raises(InputError, match=f"in/sub/a.png has no reference: {cause}"):
+        get_single_match(job.image, job.references)
+
+
+def test_face_model_needs_no_reference(tmp_path):
+    assert_cli_success("fill", *samples.FACE, "-o", tmp_path / "out.png", "--model", "face-edge", "--backend", "cpu")
+    photo, mask = map(read_rgb, samples.FACE)
+    assert_filled(read_rgb(tmp_path / "out.png"), photo, mask[..., 0])
+
+
+def test_full_disk_error_names_the_output(tmp_path):
+    with limit_file_size(10), pytest.raises(OSError, match=r"too large.*a\.png"):
+        write_atomically(tmp_path / "a.png", bytes(100))
+    assert not list_files(tmp_path)

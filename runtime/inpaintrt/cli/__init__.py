@@ -14,6 +14,7 @@ from PIL.Image import DecompressionBombWarning
 from inpaintrt.cli.help import replace_type_labels
 from inpaintrt.cli.options import FLAG_BY_PARAMETER
 from inpaintrt.errors import InputError, format_install_hint
+from inpaintrt.io.files import WRITE_ERROR_CODES
 from inpaintrt.parameters import translate_parameters
 
 _BUILT_IN_COMMANDS = ("fill", "video", "build", "package", "bench", "doctor")  # each names a module and its function
@@ -90,9 +91,10 @@ def main() -> None:
             raise
         _exit_with_error(f"this command needs {error.name}: {format_install_hint(extra)}")
     except OSError as error:
-        if error.filename is None:
-            raise
-        _exit_with_error(f"{error.filename}: {error.strerror}")
+        cause = error.strerror or str(error)
+        if error.errno in WRITE_ERROR_CODES:
+            _exit_with_error(f"cannot write {error.filename or 'the output'}: {cause}")
+        _exit_with_error(cause if error.filename is None else f"{error.filename}: {cause}")
 
 
 def _exit_with_error(message: str) -> NoReturn:

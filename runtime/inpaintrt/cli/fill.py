@@ -30,7 +30,9 @@ def fill(
     reference: Annotated[
         Path | None, Option(help="Another photo of the person whose face is masked, or a directory of them.")
     ] = None,
-    model: Annotated[str | None, Option(help="scene, face, or a model's path. Default: face with a reference.")] = None,
+    model: Annotated[
+        str | None, Option(help="A model's name or path. Default: face with a reference, else scene.")
+    ] = None,
     backend: BackendOption = "auto",
     hole: Annotated[HoleColor | None, Option(help="The mask's colour that marks the hole.")] = None,
     grow: Annotated[int, Option(min=0, help="Widen the hole by this many pixels.")] = 0,
@@ -48,10 +50,8 @@ def fill(
         log.info("skipped %s without a supported image suffix: %s", _format_count(len(plan.skipped), "file"), suffixes)
 
     with Inpainter(model or ("face" if reference else "scene"), backend) as inpaint:
-        if inpaint.task == "face" and not reference:
-            raise InputError("the face model needs another photo of the same person: pass --reference PHOTO")
         runner = JobRunner(
-            lambda pixels, marks, encoded: inpaint(pixels, marks, encoded, hole=hole, grow=grow, texture=texture),
+            partial(inpaint, hole=hole, grow=grow, texture=texture),
             inpaint.encode_reference,
             partial(inpaintrt.Selector(), **prompts) if prompts else None,
         )

@@ -30,7 +30,7 @@ class JobRunner:
 
     def __init__(
         self,
-        fill: Callable[[Array, Array, Any], Array],
+        fill: Callable[[Array, Any, Any], Array],
         encode_reference: Callable[[Array], Any],
         select: Callable[[Array], Array] | None = None,
     ) -> None:
@@ -45,16 +45,14 @@ class JobRunner:
         Raises:
             InputError: An input is unusable, or the output cannot be written.
         """
-        mask = self._select or self._read_mask(get_single_match(job.image, job.masks or ())).pixels
-        reference = None
-        if job.references is not None:
-            reference = self.load_reference(get_single_match(job.image, job.references, "reference"))
+        mask = self._read_mask(get_single_match(job.image, job.masks)).pixels if job.masks else self._select
+        reference = job.references and self.load_reference(get_single_match(job.image, job.references))
         data = read_file(job.image)
         photo = decode_photo(data, str(job.image))
         try:
             check_writable(job.output)
-            marks = mask(photo.pixels) if callable(mask) else mask
-            pixels, file_format = self._fill(photo.pixels, marks, reference), get_output_format(job.output)
+            pixels = self._fill(photo.pixels, mask(photo.pixels) if callable(mask) else mask, reference)
+            file_format = get_output_format(job.output)
             # An unchanged photo is copied, since encoding it again may lose quality.
             if file_format != photo.format or cv2.norm(pixels, photo.pixels, cv2.NORM_INF):
                 data = encode_photo(replace(photo, pixels=pixels), file_format)

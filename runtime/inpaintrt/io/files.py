@@ -1,5 +1,6 @@
 """File system access: finding image files, and writing files atomically."""
 
+import errno
 import hashlib
 import os
 import platform
@@ -21,6 +22,7 @@ FORMAT_BY_SUFFIX = {
     ".avif": "AVIF",
     **dict.fromkeys((".heic", ".heif", ".hif"), "HEIF"),
 }
+WRITE_ERROR_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # `write` raises these without a file name
 _TEMPORARY_PREFIX = ".inpaintrt-"
 _MAX_TEMPORARY_AGE_SECONDS = 24 * 3600
 
@@ -90,6 +92,10 @@ def open_atomic_path(path: Path) -> Iterator[Path]:
         if path.exists():
             temporary_path.chmod(path.stat().st_mode)  # a private file stays private
         temporary_path.replace(path)
+    except OSError as error:
+        if error.errno in WRITE_ERROR_CODES or str(error.filename) == str(temporary_path):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         temporary_path.unlink(missing_ok=True)
 

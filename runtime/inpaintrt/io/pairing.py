@@ -13,12 +13,21 @@ _ROLES = ("mask", "reference")
 
 
 @dataclass(frozen=True)
+class Matches:
+    """The masks or references that pair with one photo. Any number but one is that photo's failure."""
+
+    paths: Sequence[Path]
+    role: str
+    advice: str = ""  # for when `paths` is empty
+
+
+@dataclass(frozen=True)
 class FillJob:
-    """One photo to fill. Any number of masks but one is this job's failure, and the same holds for references."""
+    """One photo to fill."""
 
     image: Path
-    masks: Sequence[Path] | None  # None for a selection
-    references: Sequence[Path] | None  # None for a scene
+    masks: Matches | None  # None without a mask file
+    references: Matches | None  # None without a reference
     output: Path
 
 
@@ -39,26 +48,34 @@ class PairedFiles:
     def __init__(self, path: Path, role: str = "mask", on_error: Callable[[InputError], None] | None = None) -> None:
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        self._single_file, self._role = (None if path.is_dir() else path), role
-        self._paths_by_stem = defaultdict(list)
+        self._path, self._role = path, role
+        self._paths_by_stem: dict[str, dict[Path, list[Path]]] = defaultdict(dict)  # then by directory
         for file in filter(has_image_suffix, find_files(path, on_error) if path.is_dir() else ()):
-            self._paths_by_stem[file.relative_to(path).parent / file.stem].append(file)
+            self._paths_by_stem[file.stem].setdefault(file.parent, []).append(file)
 
-    def find_matches(self, image: Path, relative_path: Path) -> list[Path]:
+    def find_matches(self, image: Path, relative_path: Path) -> Matches:
         """Return the files named NAME or NAME_role, for the photo `image` at `relative_path` in its directory."""
-        if self._single_file:
-            return [self._single_file]
-        stems = (relative_path.parent / (relative_path.stem + ending) for ending in ("", f"_{self._role}"))
-        return [path for stem in stems for path in self._paths_by_stem[stem] if path.resolve() != image.resolve()]
+        if not self._path.is_dir():
+            return Matches([self._path], self._role)
+        directory, stems = self._path / relative_path.parent, (image.stem, f"{image.stem}_{self._role}")
+        siblings = [path for stem in stems for path in self._paths_by_stem[stem].get(directory, ())]
+        if paths := [path for path in siblings if path.resolve() != image.resolve()]:
+            return Matches(paths, self._role)
+        advice = f"name one {directory / stems[1]}.png, or pass one file instead of {self._path}"
+        if siblings:
+            advice = f"{siblings[0]} is the photo itself, so {advice}"
+        elif other := next((paths[0] for stem in stems for paths in self._paths_by_stem[stem].values()), None):
+            advice = f"{other} is in another subdirectory than the photo, so move it to {directory}"
+        return Matches([], self._role, advice)
 
 
-def get_single_match(image: Path, matches: Sequence[Path], role: str = "mask") -> Path:
-    """Return the only one of `matches`, or raise `InputError` about the `role` of `image`."""
-    if not matches:
-        raise InputError(f"{image} has no {role}: name one {image.stem}.png or {image.stem}_{role}.png")
-    if len(matches) > 1:
-        raise InputError(f"{image} has several {role}s ({', '.join(map(str, matches))}): keep one")
-    return matches[0]
+def get_single_match(image: Path, matches: Matches) -> Path:
+    """Return the only path of `matches`, or raise `InputError` about `image`."""
+    if not matches.paths:
+        raise InputError(f"{image} has no {matches.role}: {matches.advice}")
+    if len(matches.paths) > 1:
+        raise InputError(f"{image} has several {matches.role}s ({', '.join(map(str, matches.paths))}): keep one")
+    return matches.paths[0]
 
 
 def plan_fills(images: Path, masks: Path | None, output: Path, references: Path | None = None) -> FillPlan:
@@ -121,7 +138,7 @@ def _resolve_parent(path: Path) -> Path:
 
 
 def _check_outputs(jobs: Sequence[FillJob], is_in_place: bool) -> None:
-    inputs = {path.resolve() for job in jobs for path in (*(job.masks or ()), *(job.references or ()))}
+    inputs = {path.resolve() for job in jobs for x in (job.masks, job.references) if x for path in x.paths}
     if not is_in_place:
         inputs |= {job.image.resolve() for job in jobs}
     image_by_output: dict[Path, Path] = {}
