@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from inpaintrt import Inpainter
-from tests.helpers import assert_cli_error, assert_cli_success, assert_filled, make_box_mask
+from tests.helpers import assert_cli_error, assert_cli_success, assert_filled, limit_file_size, make_box_mask
 
 GRAPHS = {
     "LaMa": """(float[batch,3,512,512] image, float[batch,1,512,512] mask) => (float[a,b,c,d] output)
@@ -191,3 +191,52 @@ def test_precision_is_the_graphs_own(tmp_path):
     assert_cli_success("optimize", adopted, "-o", half, "--precision", "fp16")
     assert_fills_with_mean(half)
     assert "fp16 engine" in assert_cli_success("build", half, "-o", engine, "--target", "sm86").out
+
+
+@pytest.mark.parametrize("is_half_inside", [False, True])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_fp16_inputs_and_outputs_are_supported(tmp_path, is_half_inside, dynamic):
+    network = MeanFill(
+        lambda *inputs: [x.float() for x in inputs], lambda x: x.half().relu() if is_half_inside else x.half()
+    )
+    public = export_network(tmp_path, network, dynamic, image=IMAGE.half(), mask=MASK.half())
+    arguments = "-o", tmp_path / "out.onnx", "--size", 64, "--mask-values", "0,1"
+    assert ("(fp16)" if is_half_inside else "(fp32)") in assert_cli_success("adopt", public, *arguments).out
+    assert_fills_with_mean(tmp_path / "out.onnx")
+    if is_half_inside:
+        assert_cli_error("computes in fp16", "optimize", public, *arguments)
+    else:
+        assert_cli_success("optimize", public, *arguments, "--precision", "fp16")
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_nodes_may_be_in_any_order_but_not_in_a_cycle(tmp_path, opset):
+    public, optimized, adopted = (tmp_path / f"{name}.onnx" for name in ("public", "optimized", "adopted"))
+    torch.onnx.export(MeanFill(), (IMAGE, MASK), public, opset_version=opset, dynamo=False)
+    model = onnx.load(public)
+    model.graph.node.reverse()
+    onnx.save(model, public)
+    assert_cli_success("optimize", public, "-o", optimized, "--mask-values", "0,1")
+    for source in (public, optimized):
+        assert_cli_success("adopt", source, "-o", adopted)
+        assert_fills_with_mean(adopted)
+    next(node for node in model.graph.node if node.op_type == "Mul").input[0] = model.graph.output[0].name
+    onnx.save(model, public)
+    assert_cli_error("form a cycle", "adopt", public, "-o", adopted)
+
+
+def test_a_dynamic_graph_that_runs_at_one_size_is_adopted_at_that_size(tmp_path):
+    network = MeanFill(encode_output=lambda x: x.reshape(1, 3, 64, 64))
+    arguments = "adopt", export_network(tmp_path, network, True, image=IMAGE, mask=MASK), "-o", tmp_path / "out.onnx"
+    assert_cli_error("--size if it runs at one size only", *arguments)
+    assert_cli_error("--multiple 8 is wrong: omit it", *arguments, "--size", 64, "--multiple", 8)
+    assert_cli_success(*arguments, "--size", 64)
+    assert_fills_with_mean(tmp_path / "out.onnx")
+
+
+@pytest.mark.parametrize("command", ["adopt", "optimize"])
+def test_a_failed_write_is_a_one_line_error(tmp_path, command):
+    public = export_network(tmp_path, MeanFill(), image=IMAGE, mask=MASK)
+    with limit_file_size(200):
+        assert_cli_error("cannot write .*: File too large", command, public, "-o", tmp_path / "out.onnx")
+    assert list(tmp_path.iterdir()) == [public]

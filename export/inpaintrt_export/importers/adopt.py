@@ -1,6 +1,5 @@
 """From a foreign inpainting graph to a scene model that passes a trial fill."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import onnx_ir as ir
 
 from inpaintrt.artifacts.bundles import write_model_atomically
-from inpaintrt.artifacts.metadata import GraphInfo, InputShape
+from inpaintrt.artifacts.metadata import GraphInfo
 from inpaintrt.errors import InputError
 from inpaintrt.io.files import compute_sha256
 from inpaintrt_export.importers.loading import detect_precision, load_foreign_model
@@ -19,13 +18,12 @@ from inpaintrt_export.importers.signature import (
     describe_interface,
     resolve_signature,
 )
+from inpaintrt_export.importers.sizes import find_multiple, set_input_size
 from inpaintrt_export.importers.trial import run_trial_fill
-from inpaintrt_export.importers.wrapper import INPUT_SPECS, select_output, wrap_network
-from inpaintrt_export.verification.runner import GraphRunner, serialize_model
-from inpaintrt_export.verification.samples import make_blank_inputs
+from inpaintrt_export.importers.wrapper import INPUT_SPECS, wrap_network
+from inpaintrt_export.verification.runner import serialize_model
 
 _DEFAULT_SIZE = 512
-_MAX_MULTIPLE = 256
 _COMMON_RANGES = ((0, 1), (-1, 1), (0, 255))
 
 
@@ -37,17 +35,6 @@ def _check_inputs(graph: ir.Graph, signature: Signature) -> None:
         raise InputError(f"{describe_interface(graph)}: export it for a batch of 1, with both sides fixed or both free")
     if height and signature.options.size not in (None, height):
         raise InputError(f"`size` is for a graph of dynamic size, and {describe_interface(graph)}")
-
-
-def _find_multiple(model: ir.Model, signature: Signature) -> int:
-    """Return the smallest power of two of which the graph takes an odd multiple, and returns an image of that size."""
-    run, name = GraphRunner(model), str(select_output(model.graph, signature).name)
-    for multiple in (2**exponent for exponent in range(_MAX_MULTIPLE.bit_length())):
-        side = multiple + _MAX_MULTIPLE * (1 + (multiple == _MAX_MULTIPLE))
-        with suppress(InputError):
-            if run(make_blank_inputs(signature, InputShape(1, side, side)))[name].shape.count(side) == 2:
-                return multiple
-    raise InputError(f"the graph fails at every multiple of 1 to {_MAX_MULTIPLE} px that was tried: state `multiple`")
 
 
 def _wrap_copy(model: ir.Model, options: SignatureOptions, multiple: int) -> ir.Model:
@@ -86,7 +73,12 @@ def adopt_model(path: Path, output_path: Path, options: SignatureOptions, trial:
     size = fixed_side or options.size or _DEFAULT_SIZE
 
     with write_model_atomically(output_path, ["scene"], ".onnx") as (temporary_path, _):
-        multiple = 1 if fixed_side else options.multiple or _find_multiple(model, signature)
+        multiple = 1 if fixed_side else options.multiple
+        if not fixed_side and (trial or multiple is None):
+            multiple = find_multiple(model, signature, size)
+        if multiple is None:
+            set_input_size(model, signature, size)
+            signature, multiple = resolve_signature(model.graph, options), 1
         wrapped = _wrap_copy(model, signature.options, multiple)
         if trial and (fault := run_trial_fill(wrapped, size).fault):
             advice = _suggest_options(model, signature, size, multiple)

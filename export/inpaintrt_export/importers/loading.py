@@ -9,13 +9,14 @@ from onnx_ir.passes import common
 
 from inpaintrt.errors import InputError
 from inpaintrt.io.file_types import FileType, check_file_type
+from inpaintrt_export.passes.graph.editing import get_attribute, get_producer
 
 _MIN_OPSET = 13
 _INT8_OPERATORS = {"DequantizeLinear", "QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"}
 
 
 def load_foreign_model(path: Path, output_path: Path) -> ir.Model:
-    """Return the model at `path` in opset 13 or later, with its external weights and its functions inlined.
+    """Return the model at `path` in opset 13 or later, sorted, with external weights and functions inlined.
 
     Raises:
         InputError: `path` is not a whole ONNX model, cannot be converted, or is `output_path`.
@@ -29,12 +30,16 @@ def load_foreign_model(path: Path, output_path: Path) -> ir.Model:
         raise InputError(f"{path} is not a whole ONNX file: it has no nodes or no outputs")
     if output_path.exists() and output_path.samefile(path):
         raise InputError(f"{output_path} is the input: name another output")
-    if any(not opset.domain and opset.version < _MIN_OPSET for opset in proto.opset_import):
+    model = ir.from_proto(proto)
+    try:
+        model.graph.sort()  # ONNX Runtime accepts nodes in any order, but the passes do not
+    except ValueError as error:
+        raise InputError(f"{path} is not a valid ONNX graph: its nodes form a cycle") from error
+    if model.opset_imports.get("", _MIN_OPSET) < _MIN_OPSET:
         try:
-            proto = onnx.version_converter.convert_version(proto, _MIN_OPSET)
+            model = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), _MIN_OPSET))
         except (RuntimeError, onnx.version_converter.ConvertError) as error:
             raise InputError(f"{path} cannot be converted to opset {_MIN_OPSET}: export it again in that") from error
-    model = ir.from_proto(proto)
     model.ir_version = max(model.ir_version, 7)
     common.RemoveInitializersFromInputsPass()(model)
     common.InlinePass()(model)
@@ -51,4 +56,6 @@ def detect_precision(model: ir.Model) -> str:
         *operands,
         *(x for x in map(ir.convenience.get_const_tensor, operands) if x is not None),
     ]
-    return "fp16" if any(tensor.dtype == ir.DataType.FLOAT16 for tensor in tensors) else "fp32"
+    casts = filter(None, (get_producer(value, "Cast") for value in operands))  # their outputs may have no declared type
+    dtypes = {tensor.dtype for tensor in tensors} | {get_attribute(node, "to") for node in casts}
+    return "fp16" if ir.DataType.FLOAT16 in dtypes else "fp32"
