@@ -4,7 +4,7 @@ import re
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from inpaintrt import InputError
 from inpaintrt.io.decode import decode_photo
@@ -19,8 +19,8 @@ def encode_and_decode(array, file_format="PNG", mode=None, **options):
     return decode_photo(file.getvalue(), "mask").pixels
 
 
-def paint_hole(*colour):
-    return HOLE[..., None] * np.array(colour, np.uint8)
+def paint_hole(*color):
+    return HOLE[..., None] * np.array(color, np.uint8)
 
 
 FORMS = {
@@ -63,9 +63,68 @@ def test_every_encoding_gives_the_same_hole(photo, form):
     assert np.array_equal(find_hole(FORMS[form](photo), photo), HOLE)
 
 
-@pytest.mark.parametrize("mask", [cv2.GaussianBlur(HOLE * 255, (0, 0), 1), HOLE[::2, ::2] * 255])
-def test_soft_and_small_masks_give_the_visible_hole(photo, mask):
-    assert ((find_hole(mask, photo) != 0) != HOLE).sum() < 0.05 * HOLE.sum()
+def test_mask_of_half_the_size_is_scaled(photo):
+    assert (find_hole(HOLE[::2, ::2] * 255, photo) != HOLE).sum() < 0.05 * HOLE.sum()
+
+
+@pytest.mark.parametrize("background", [0, 1, 40])
+@pytest.mark.parametrize("quality", [50, 75, 85, 95, 98])
+@pytest.mark.parametrize("box", [(40, 60, 64, 84), (40, 56, 64, 80), (37, 56, 70, 88), (48, 63, 56, 121)])
+def test_jpeg_ringing_on_the_block_grid_is_neither_hole_nor_label(photo, background, quality, box):
+    expected = np.zeros_like(HOLE)
+    expected[box[0] : box[2], box[1] : box[3]] = 1
+    mask = encode_and_decode(np.uint8([background, 255])[expected], "JPEG", quality=quality)
+    assert np.array_equal(find_hole(mask, photo), expected)
+    assert np.array_equal(find_hole(~mask, photo, "black"), expected)
+
+
+def draw_text_alpha(font_size, opacity=255):
+    image = Image.new("L", HOLE.shape[::-1])
+    ImageDraw.Draw(image).text((5, 30), "© Logo 2027\nfive jugs", opacity, ImageFont.load_default(font_size))
+    return np.asarray(image)
+
+
+ANTI_ALIASED_FORMS = {
+    "gray": lambda alpha, photo: alpha,
+    "float": lambda alpha, photo: alpha / np.float32(255),
+    "16-bit": lambda alpha, photo: alpha * np.uint16(257),
+    "red on black": lambda alpha, photo: alpha[..., None] * np.uint8([1, 0, 0]),
+    "the overlay itself": lambda alpha, photo: np.dstack([alpha | 255, alpha]),
+    "erased copy": lambda alpha, photo: np.dstack([photo, ~alpha]),
+}
+
+
+@pytest.mark.parametrize("form", ANTI_ALIASED_FORMS)
+@pytest.mark.parametrize(("font_size", "opacity"), [(9, 255), (14, 60), (30, 255)])
+def test_anti_aliased_mask_marks_every_non_zero_pixel_as_a_graph_does(photo, form, font_size, opacity):
+    alpha = draw_text_alpha(font_size, opacity)
+    assert np.array_equal(find_hole(ANTI_ALIASED_FORMS[form](alpha, photo), photo), alpha > 0)
+
+
+def test_overlay_filled_with_its_own_alpha_leaves_no_outline(scene):
+    background, alpha = np.full((*HOLE.shape, 3), 60, np.uint8), draw_text_alpha(30)
+    image = np.rint(background + alpha[..., None] / 255 * 195).astype(np.uint8)
+    assert cv2.absdiff(scene(image, alpha), background).max() <= 2
+
+
+def test_anti_aliased_jpeg_mask_keeps_the_fringe_above_its_ringing(photo):
+    alpha = draw_text_alpha(30)
+    hole_mask = find_hole(encode_and_decode(alpha, "JPEG", quality=95), photo)
+    assert hole_mask[alpha > 40].all() and not hole_mask[alpha == 0].any()
+
+
+def test_invisible_patch_in_a_soft_mask_is_not_a_hole(photo):
+    mask = cv2.GaussianBlur(HOLE * 255, (0, 0), 1)
+    assert np.array_equal(find_hole(mask + 2 * (np.arange(160) > 130).astype(np.uint8), photo), mask > 0)
+
+
+@pytest.mark.parametrize("ids", [(0, 1, 2, 255), (0, 15, 7, 255), (0, 3, 30, 12)])
+@pytest.mark.parametrize("speckle", [0, 0.06])
+def test_segmenter_output_with_ragged_edges_keeps_every_label(photo, ids, speckle):
+    rng = np.random.default_rng(0)
+    logits = cv2.GaussianBlur(rng.normal(size=(*HOLE.shape, 4)), (0, 0), 10)
+    mask = np.uint8(ids)[(logits / logits.std() + (1.3, 0, 0, 0) + rng.normal(0, speckle, logits.shape)).argmax(2)]
+    assert np.array_equal(find_hole(mask, photo), mask > 0)
 
 
 def test_inverted_mask_needs_the_hole_parameter(photo):
@@ -94,19 +153,19 @@ def test_grow_is_round(photo):
 
 @pytest.mark.parametrize("sigma", [2, 8, 30, 150])
 @pytest.mark.parametrize("peak", [1.0, 1.0000002, 255])
-def test_blurred_mask_is_cut_at_half_its_contrast(sigma, peak):
+def test_blurred_mask_marks_every_visible_pixel(sigma, peak):
     rows, columns = np.indices((max(sigma * 8, 120),) * 2, np.float32)
     distance = np.hypot(rows - rows.mean(), columns - columns.mean()) - len(rows) / 4
     mask = 1 / (1 + np.exp(distance * 1.7 / sigma))
     mask = mask / mask.max() * np.float32(peak)
-    hole = find_hole(mask, np.zeros(mask.shape, np.uint8))
-    assert hole[mask > 0.52 * peak].all() and not hole[mask < 0.48 * peak].any()
+    hole_mask = find_hole(mask, np.zeros(mask.shape, np.uint8), "white")
+    assert hole_mask[mask > mask.min() + 0.04 * peak].all() and not hole_mask[mask < mask.min() + peak / 2000].any()
 
 
 def test_float_mask_may_overshoot_after_resampling(photo):
     mask = cv2.resize(HOLE[::2, ::2].astype(np.float32), (160, 120), interpolation=cv2.INTER_CUBIC)
     assert mask.min() < 0 and mask.max() > 1
-    assert (find_hole(mask, photo) != (mask > 0.5)).sum() < 20
+    assert np.array_equal(find_hole(mask, photo), mask > 0.5 / 255)
 
 
 def draw_labels(values, gap=10, height=40, dtype=np.uint8):
@@ -124,6 +183,7 @@ def draw_labels(values, gap=10, height=40, dtype=np.uint8):
         draw_labels([1, 2], gap=0),
         draw_labels([1, 2, 255]),
         draw_labels([1, 255], height=1),
+        draw_labels([1, 255], gap=2, height=1),
         draw_labels([60, 255], height=1),
         draw_labels(range(1, 29), gap=0),
         draw_labels([1, 2, 3], dtype=np.float32),
@@ -155,8 +215,8 @@ def test_hole_black_selects_what_is_not_the_light_background(photo, mask):
     assert np.array_equal(find_hole(mask, photo, "black"), HOLE)
 
 
-def make_layer(colour, opaque):
-    return np.dstack([np.broadcast_to(np.uint8(colour), (*HOLE.shape, 3)), opaque * 255])
+def make_layer(color, opaque):
+    return np.dstack([np.broadcast_to(np.uint8(color), (*HOLE.shape, 3)), opaque * 255])
 
 
 AMBIGUOUS_MASKS = {
@@ -188,7 +248,7 @@ def test_hole_applies_to_transparent_layers_and_never_inverts_implicitly(photo):
             find_hole(mask, photo, "white")
 
 
-def test_strokes_of_several_colours_and_opacities(photo):
+def test_strokes_of_several_colors_and_opacities(photo):
     mask = draw_labels([(0, 0, 0, 255), (255, 255, 255, 255), (0, 90, 200, 60)])
     assert np.array_equal(find_hole(mask, photo), mask[..., 3] > 0)
 

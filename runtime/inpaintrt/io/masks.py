@@ -7,8 +7,8 @@ import numpy as np
 
 from inpaintrt.arrays import Array, count_channels, expand_window, find_bounds, resize
 from inpaintrt.errors import InputError
-from inpaintrt.io.mask_kinds import HoleColor, select_hole
-from inpaintrt.io.mask_levels import binarise, invert, select_binary
+from inpaintrt.io.mask_kinds import HoleColor, interpret_mask
+from inpaintrt.io.mask_levels import binarize, find_binary_foreground, invert
 
 __all__ = ["HoleColor", "decode_hole", "dilate_hole", "find_hole", "is_mostly_hole", "resize_hole"]
 
@@ -36,19 +36,19 @@ def find_hole(mask: Array, photo: Array, hole: HoleColor | None = None, grow: in
         raise InputError(f"the mask must be numbers of shape [H,W] or [H,W,1 to 4], not {mask.dtype} {mask.shape}")
     _check_aspect_ratio(mask, photo)
 
-    selection = resize_hole(decode_hole(mask, photo, hole), *photo.shape[:2])
-    if is_mostly_hole(selection):
-        if selection.all():
+    hole_mask = resize_hole(decode_hole(mask, photo, hole), *photo.shape[:2])
+    if is_mostly_hole(hole_mask):
+        if hole_mask.all():
             advice = "mark only what to remove" + ("" if hole else ', or use `hole="black"` for colours on white')
             raise InputError(f"the mask is all hole, which leaves nothing to fill from: {advice}")
         if hole is None:
             advice = _advise_inversion(mask, photo)
-            raise InputError(f"the mask is {selection.mean():.0%} hole, so it is probably inverted: {advice}")
-    if grow and cv2.hasNonZero(selection):
-        selection = dilate_hole(selection, grow)
-        if cv2.countNonZero(selection) == selection.size:
+            raise InputError(f"the mask is {hole_mask.mean():.0%} hole, so it is probably inverted: {advice}")
+    if grow and cv2.hasNonZero(hole_mask):
+        hole_mask = dilate_hole(hole_mask, grow)
+        if cv2.countNonZero(hole_mask) == hole_mask.size:
             raise InputError(f"`grow={grow}` makes the mask all hole, which leaves nothing to fill from: use less")
-    return selection
+    return hole_mask
 
 
 def decode_hole(mask: Array, photo: Array | None = None, hole: HoleColor | None = None) -> Array:
@@ -58,18 +58,15 @@ def decode_hole(mask: Array, photo: Array | None = None, hole: HoleColor | None 
         InputError: The mask is ambiguous, or has negative or non-finite values.
     """
     levels = _convert_to_uint8(mask)
-    if count_channels(levels) == 1:
-        plane = np.ascontiguousarray(levels).reshape(mask.shape[:2])
-        selection = plane if mask.dtype == bool and plane.max() <= 1 else select_binary(plane)
-        if selection is not None:
-            return invert(selection) if hole == "black" else selection
-    return select_hole(levels, photo, hole)
+    if count_channels(levels) == 1 and (binary := find_binary_foreground(levels.reshape(mask.shape[:2]))) is not None:
+        return invert(binary) if hole == "black" else binary
+    return interpret_mask(levels, photo, hole)
 
 
-def is_mostly_hole(selection: Array) -> bool:
-    top = selection[: len(selection) // 8 + 1]  # usually has enough known pixels to skip counting the rest
-    limit = _MAX_HOLE_FRACTION * selection.size
-    return top.size - cv2.countNonZero(top) < selection.size - limit and cv2.countNonZero(selection) > limit
+def is_mostly_hole(hole_mask: Array) -> bool:
+    top = hole_mask[: len(hole_mask) // 8 + 1]  # usually has enough known pixels to skip counting the rest
+    limit = _MAX_HOLE_FRACTION * hole_mask.size
+    return top.size - cv2.countNonZero(top) < hole_mask.size - limit and cv2.countNonZero(hole_mask) > limit
 
 
 def _advise_inversion(mask: Array, photo: Array) -> str:
@@ -108,16 +105,16 @@ def _check_aspect_ratio(mask: Array, photo: Array) -> None:
         )
 
 
-def resize_hole(selection: Array, height: int, width: int) -> Array:
-    if selection.shape == (height, width):
-        return selection
-    coverage = resize(selection * np.uint8(255), width, height)
+def resize_hole(hole_mask: Array, height: int, width: int) -> Array:
+    if hole_mask.shape == (height, width):
+        return hole_mask
+    coverage = resize(hole_mask * np.uint8(255), width, height)
     # When downscaling, keep lines that have become thinner than a pixel.
-    return binarise(coverage, 127 if coverage.size > selection.size else 0)
+    return binarize(coverage, 127 if coverage.size > hole_mask.size else 0)
 
 
-def dilate_hole(selection: Array, radius: int) -> Array:
-    window = expand_window(find_bounds(selection), radius, selection.shape)
-    dilated = np.zeros_like(selection)
-    dilated[window] = cv2.distanceTransform(invert(selection[window]), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius
+def dilate_hole(hole_mask: Array, radius: int) -> Array:
+    window = expand_window(find_bounds(hole_mask), radius, hole_mask.shape)
+    dilated = np.zeros_like(hole_mask)
+    dilated[window] = cv2.distanceTransform(invert(hole_mask[window]), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius
     return dilated
