@@ -86,7 +86,7 @@ def test_16_bit(tmp_path, photo, fill, suffix, planes):
     assert_filled(read(fill("in" + suffix, "out" + suffix)), deep, make_box_mask(photo))
 
 
-def test_16_bit_grey_with_alpha(tmp_path, photo):
+def test_16_bit_gray_with_alpha(tmp_path, photo):
     deep = photo[..., :2].astype(np.uint16) * 251
     write_photo(Photo(deep), tmp_path / "deep.png")
     assert np.array_equal(cv2.imread(tmp_path / "deep.png", -1)[..., 2:], deep)
@@ -201,10 +201,10 @@ def test_ambiguous_mask_advice_uses_flags_and_works(tmp_path, photo):
 
 
 def test_16_bit_pil_image_keeps_its_depth_and_transparent_level(scene, photo):
-    image = Image.fromarray(grey := photo[..., 1] * np.uint16(251))
+    image = Image.fromarray(gray := photo[..., 1] * np.uint16(251))
     image.info["transparency"] = 251
     result = scene(image, mask := make_box_mask(photo))
-    assert_filled(np.asarray(result), grey, mask)
+    assert_filled(np.asarray(result), gray, mask)
     assert result.info["transparency"] == 251
 
 

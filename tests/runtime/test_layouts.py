@@ -103,10 +103,10 @@ def test_jpeg_and_fax_tiff(photo, mode, compression):
 def test_tifffile_layouts(
     size, photometric, dtype, extra_samples, is_planar, thumbnail_index, orientation, compression, chunking, container
 ):
-    white, colour_count = np.iinfo(dtype).max, 3 if photometric == "rgb" else 1
+    white, color_count = np.iinfo(dtype).max, 3 if photometric == "rgb" else 1
     extra_samples = [] if photometric == "palette" else extra_samples
-    samples = create_samples((*size, colour_count + len(extra_samples)), dtype)
-    expected, options = samples[..., :colour_count].copy(), dict(chunking)
+    samples = create_samples((*size, color_count + len(extra_samples)), dtype)
+    expected, options = samples[..., :color_count].copy(), dict(chunking)
     if photometric == "palette":
         palette = create_samples((white + 1, 3))
         expected, options["colormap"] = palette[samples[..., 0]], palette.T.astype(np.uint16) * 257
@@ -114,10 +114,10 @@ def test_tifffile_layouts(
         expected = white - expected
     alpha_kind = next((kind for kind in extra_samples if kind != "unspecified"), None)
     if alpha_kind:
-        alpha = samples[..., colour_count + extra_samples.index(alpha_kind), None]
+        alpha = samples[..., color_count + extra_samples.index(alpha_kind), None]
         if alpha_kind == "assocalpha":  # a third divides exactly
             alpha[:], expected = white // 3, expected // 3 * 3
-            samples[..., :colour_count] = expected // 3
+            samples[..., :color_count] = expected // 3
         expected = np.dstack([expected, alpha])
     if samples.shape[2] == 1:
         samples = samples[..., 0]
@@ -172,10 +172,10 @@ def test_unsupported_tiff_is_rejected(data, cause):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-def test_grey_png_keeps_its_transparent_level(dtype):
-    grey = create_samples((9, 16), dtype)
-    Image.fromarray(grey).save(file := io.BytesIO(), "PNG", transparency=int(grey[0, 0]))
-    assert_decodes_to(file.getvalue(), np.dstack([grey, (grey != grey[0, 0]) * dtype(np.iinfo(dtype).max)]))
+def test_gray_png_keeps_its_transparent_level(dtype):
+    gray = create_samples((9, 16), dtype)
+    Image.fromarray(gray).save(file := io.BytesIO(), "PNG", transparency=int(gray[0, 0]))
+    assert_decodes_to(file.getvalue(), np.dstack([gray, (gray != gray[0, 0]) * dtype(np.iinfo(dtype).max)]))
 
 
 @pytest.mark.parametrize("planes", [(), (2,), (3,), (4,)])
@@ -205,7 +205,7 @@ def print_checksums_of_damaged_files():
             )
 
 
-def test_no_decoder_returns_uninitialised_memory():
+def test_no_decoder_returns_uninitialized_memory():
     """glibc fills each allocation from MALLOC_PERTURB_, so bytes that a decoder leaves unwritten differ by run."""
     code = f"import {__name__} as module; module.print_checksums_of_damaged_files()"
     first, second = (

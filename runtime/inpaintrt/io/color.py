@@ -56,7 +56,7 @@ def is_icc_representable(metadata: Metadata) -> bool:
     return "icc_profile" in metadata or not codes or (codes[0] in _CHROMATICITY_BY_CODE and codes[1] in _CURVE_BY_CODE)
 
 
-def get_icc_profile(metadata: Metadata, is_grey: bool) -> bytes | None:
+def get_icc_profile(metadata: Metadata, is_gray: bool) -> bytes | None:
     """Return the photo's ICC profile, or one equivalent to its other colour tags, or None for sRGB.
 
     Raises:
@@ -67,11 +67,11 @@ def get_icc_profile(metadata: Metadata, is_grey: bool) -> bytes | None:
     if not is_icc_representable(metadata):
         raise InputError("only PNG, AVIF and HEIC can describe this photo's HDR or uncommon colours: write a .png")
     if codes := get_code_points(metadata):
-        return _build_icc_profile(_CHROMATICITY_BY_CODE[codes[0]], _CURVE_BY_CODE[codes[1]], is_grey)
+        return _build_icc_profile(_CHROMATICITY_BY_CODE[codes[0]], _CURVE_BY_CODE[codes[1]], is_gray)
     gamma, chromaticity = metadata.get("gamma") or 1 / 2.2, metadata.get("chromaticity", _SRGB_CHROMATICITY)
     if "srgb" in metadata or np.allclose([gamma, *chromaticity], [1 / 2.2, *_SRGB_CHROMATICITY], atol=0.002):
         return None
-    return _build_icc_profile(chromaticity, (1 / gamma, 0, 1, 0) if "gamma" in metadata else _SRGB_CURVE, is_grey)
+    return _build_icc_profile(chromaticity, (1 / gamma, 0, 1, 0) if "gamma" in metadata else _SRGB_CURVE, is_gray)
 
 
 def convert_to_srgb(image: Image.Image, profile: bytes) -> Array:
@@ -89,11 +89,11 @@ def convert_to_srgb(image: Image.Image, profile: bytes) -> Array:
         raise OSError(f"its colour profile is unusable: {error}") from error
 
 
-def _build_icc_profile(chromaticity: tuple[float, ...], curve: tuple[float, ...], is_grey: bool) -> bytes:
+def _build_icc_profile(chromaticity: tuple[float, ...], curve: tuple[float, ...], is_gray: bool) -> bytes:
     from imagecodecs import cms_profile
 
     exponent, offset, slope, linear_end = curve
     encoded = np.linspace(0, 1, 1024, dtype=np.float32)
     linear = np.where(encoded < linear_end, encoded / slope, ((encoded + offset) / (1 + offset)) ** exponent)
     options: dict[str, Any] = {"whitepoint": chromaticity[:2], "transferfunction": np.rint(linear * 65535).astype("u2")}
-    return cms_profile("gray", **options) if is_grey else cms_profile("rgb", primaries=chromaticity[2:], **options)
+    return cms_profile("gray", **options) if is_gray else cms_profile("rgb", primaries=chromaticity[2:], **options)

@@ -13,7 +13,14 @@ from inpaintrt.arrays import Array, to_rgb8
 from inpaintrt.errors import InputError
 from inpaintrt.io.color import convert_to_srgb
 from inpaintrt.io.file_types import FileType, check_file_type
-from inpaintrt.io.heif import enable_heif, is_heic, read_nclx_profile
+from inpaintrt.io.heif import (
+    decode_deep_avif,
+    decode_deep_heic,
+    enable_heif,
+    has_full_chroma,
+    is_heic,
+    read_nclx_profile,
+)
 from inpaintrt.io.metadata import create_photo, read_exif
 from inpaintrt.io.photo import MAX_PIXELS, Photo, TooLargeError, check_image_count, check_pixel_count
 from inpaintrt.io.png import decode_png_pixels, read_cicp_chunk
@@ -24,6 +31,7 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DECODER_ERRORS = (
     OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError, struct.error
 )  # fmt: skip
+_DEEP_DECODERS = {"AVIF": decode_deep_avif, "HEIF": decode_deep_heic}
 _LOSSY_WEBP_OPTIONS = {"lossless": False, "quality": 90, "method": 4}
 
 # Pillow's own guard is process-wide and refuses at 179 megapixels; raise it to our limit, no further.
@@ -109,16 +117,20 @@ def _decode_with_pillow(data: bytes, name: str, max_pixels: int) -> Photo:
     with Image.open(io.BytesIO(data), formats=("HEIF",) if is_heic(data) else _PILLOW_FORMATS) as image:
         check_pixel_count(image.width * image.height, name, max_pixels)
         check_image_count(_count_images(image), name)
-        image.load()
         file_format = "JPEG" if image.format == "MPO" else str(image.format)
+        if file_format == "AVIF" and "icc_profile" not in image.info:
+            image.info["nclx_profile"] = read_nclx_profile(data)
+        if file_format in _DEEP_DECODERS and (deep := _DEEP_DECODERS[file_format](data)):
+            photo = create_photo(deep[0], image.info, read_exif(image))
+            options = {"quality": 100} if file_format == "AVIF" and has_full_chroma(data) else {}
+            return replace(photo, format=file_format, encoder_options=options, bit_depth=deep[1])
+        image.load()
         if file_format == "PNG":
             image.info["nclx_profile"] = read_cicp_chunk(data)
-        elif file_format == "AVIF" and "icc_profile" not in image.info:
-            image.info["nclx_profile"] = read_nclx_profile(data)
         pixels = decode_png_pixels(image, data) if file_format == "PNG" else None
         photo = from_pil(image, name) if pixels is None else create_photo(pixels, image.info, read_exif(image))
-    options = _LOSSY_WEBP_OPTIONS if file_format == "WEBP" and _is_lossy_webp(data) else {}
-    return replace(photo, format=file_format, encoder_options=options)
+    is_lossy_webp = file_format == "WEBP" and _is_lossy_webp(data)
+    return replace(photo, format=file_format, encoder_options=_LOSSY_WEBP_OPTIONS if is_lossy_webp else {})
 
 
 def _count_images(image: Any) -> int:

@@ -1,6 +1,7 @@
 """Encoding of a `Photo` with its depth, alpha and metadata."""
 
 import io
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from PIL import Image
 from inpaintrt.arrays import Array, count_channels, to_8bit, to_rgb8
 from inpaintrt.errors import InputError
 from inpaintrt.io.color import convert_to_srgb, create_nclx_profile, get_code_points, get_icc_profile
+from inpaintrt.io.descriptions import encode_iptc_segment
 from inpaintrt.io.files import FORMAT_BY_SUFFIX, write_atomically
-from inpaintrt.io.heif import enable_heif, write_code_points
+from inpaintrt.io.heif import enable_heif, encode_deep_avif, encode_deep_heic, write_code_points
 from inpaintrt.io.metadata import build_exif
 from inpaintrt.io.photo import Metadata, Photo
 from inpaintrt.io.png import encode_png
@@ -23,6 +25,7 @@ _DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "AVIF": {"quality": 95, "subsampling": "4:4:4", "speed": 8},
     "HEIF": {"quality": 90, "chroma": 444},
 }
+_DEEP_ENCODERS = {"AVIF": encode_deep_avif, "HEIF": encode_deep_heic}
 _MAX_SIDE = {"JPEG": 65500, "WEBP": 16383}
 _SRGB_TOLERANCE = 2  # grey levels by which two variants of the sRGB profile may differ
 
@@ -56,7 +59,7 @@ def encode_photo(photo: Photo, file_format: str) -> bytes:
     """Encode `photo`. PNG, TIFF and BMP are lossless, and so is WebP unless the photo came from a lossy WebP.
 
     Args:
-        photo: PNG and TIFF keep its 16 bits.
+        photo: PNG and TIFF keep its 16 bits, and AVIF and HEIC its `bit_depth`.
         file_format: One of the values of `FORMAT_BY_SUFFIX`.
 
     Raises:
@@ -72,23 +75,32 @@ def encode_photo(photo: Photo, file_format: str) -> bytes:
         pixels = _drop_opaque_alpha(pixels, file_format)
 
     code_points = get_code_points(metadata) if file_format in ("AVIF", "HEIF") else None
-    is_grey = count_channels(pixels) < 3 and file_format != "WEBP"
-    profile = None if code_points else get_icc_profile(metadata, is_grey)
+    is_gray = count_channels(pixels) < 3 and file_format != "WEBP"
+    profile = None if code_points else get_icc_profile(metadata, is_gray)
     if file_format == "TIFF":
         from inpaintrt.io.tiff import encode_tiff
 
         return encode_tiff(pixels, metadata | {"icc_profile": profile}, **options)
 
-    options |= {key: metadata[key] for key in ("exif", "dpi") if key in metadata}
-    if file_format in ("WEBP", "AVIF", "HEIF") and "dpi" in metadata:
+    options |= {key: metadata[key] for key in ("exif", "xmp", "dpi", "comment") if key in metadata}
+    if file_format in ("WEBP", "AVIF", "HEIF") and metadata.keys() & {"dpi", "iptc"}:
         options["exif"] = build_exif(metadata).tobytes()
     if file_format == "HEIF":
         enable_heif()
         options |= create_nclx_profile(*code_points) if code_points else {}
-    pixels = to_8bit(pixels)
     if profile:
-        pixels, options["icc_profile"] = _apply_profile(pixels, profile) if file_format == "BMP" else pixels, profile
-    data = _encode_with_pillow(pixels, file_format, options)
+        options["icc_profile"] = profile
+        pixels = _apply_profile(to_8bit(pixels), profile) if file_format == "BMP" else pixels
+    try:
+        if file_format == "JPEG" and "iptc" in metadata:
+            options["extra"] = encode_iptc_segment(metadata["iptc"])
+        if pixels.dtype == np.uint16 and file_format in _DEEP_ENCODERS:
+            data = _DEEP_ENCODERS[file_format](pixels, photo.bit_depth, options)
+        else:
+            Image.fromarray(to_8bit(pixels)).save(file := io.BytesIO(), file_format, **options)
+            data = file.getvalue()
+    except (ValueError, OSError, RuntimeError, struct.error, cv2.error) as error:
+        raise InputError(f"{file_format} cannot hold this photo ({error}): write a .png") from error
     return write_code_points(data, *code_points) if code_points and file_format == "AVIF" else data
 
 
@@ -107,12 +119,3 @@ def _apply_profile(pixels: Array, profile: bytes) -> Array:
     except OSError:  # a viewer ignores such a profile too
         return pixels
     return pixels if cv2.absdiff(converted, to_rgb8(pixels)).max() <= _SRGB_TOLERANCE else converted
-
-
-def _encode_with_pillow(pixels: Array, file_format: str, options: dict[str, Any]) -> bytes:
-    file = io.BytesIO()
-    try:
-        Image.fromarray(pixels).save(file, file_format, **options)
-    except (ValueError, OSError, RuntimeError) as error:
-        raise InputError(f"{file_format} cannot hold this photo ({error}): write a .png") from error
-    return file.getvalue()

@@ -1,6 +1,5 @@
 """EXIF, orientation and resolution."""
 
-import re
 import struct
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
 from inpaintrt.arrays import Array
+from inpaintrt.io.descriptions import decode_raw_profile, read_descriptions
 from inpaintrt.io.photo import Metadata, Photo
 
 # Tags that describe the image. The rest of the first directory describes how the source file stored it.
@@ -20,7 +20,8 @@ _DESCRIPTIVE_TAGS = frozenset(
     | {Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit, Tag.Rating, Tag.RatingPercent}
     | {Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject}
 )
-_KEPT_INFO_KEYS = ("icc_profile", "nclx_profile", "gamma", "chromaticity", "srgb", "dpi")
+PNG_TEXT_KEYS = ("Title", "Author", "Description", "Copyright", "Creation Time", "Disclaimer", "Source", "Comment")
+_KEPT_INFO_KEYS = ("icc_profile", "nclx_profile", "gamma", "chromaticity", "srgb", "dpi", "comment", *PNG_TEXT_KEYS)
 _EXIF_ERRORS = (OSError, SyntaxError, ValueError, TypeError, AttributeError, ArithmeticError, struct.error)
 _PNG_EXIF_KEY = "Raw profile type exif"
 _FLIP_CODE_BY_ORIENTATION = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # orientations 5 to 8 transpose first
@@ -35,10 +36,8 @@ class _RawText(str):
 
 def read_exif(image: Image.Image) -> Image.Exif:
     """Return the EXIF of a loaded image. Unparsable EXIF counts as none, as it does for a viewer."""
-    if _PNG_EXIF_KEY in image.info:  # three header lines, then hexadecimal that may have trailing bytes
-        *header, digits = image.info[_PNG_EXIF_KEY].split("\n", 3)
-        text = "\n".join([*header, *re.findall(r"^(?:[0-9a-fA-F]{2})*", "".join(digits.split()))])
-        info, image = image.info | {_PNG_EXIF_KEY: text}, Image.new("1", (1, 1))
+    if _PNG_EXIF_KEY in image.info:  # Pillow fails on trailing bytes
+        info, image = {"exif": decode_raw_profile(image.info[_PNG_EXIF_KEY])} | image.info, Image.new("1", (1, 1))
         image.info = info
     try:
         return image.getexif()
@@ -49,6 +48,7 @@ def read_exif(image: Image.Image) -> Image.Exif:
 def create_photo(pixels: Array, info: Mapping[Any, Any], exif: Image.Exif) -> Photo:
     """Rotate `pixels` upright, and keep the entries of `info` and `exif` that still apply after a fill."""
     metadata = {key: info[key] for key in _KEPT_INFO_KEYS if info.get(key) not in (None, b"")}
+    metadata |= read_descriptions(info, exif)
     if "dpi" in metadata and not all(1 < float(value) < 65536 for value in metadata["dpi"]):
         del metadata["dpi"]  # Pillow reports a missing resolution as 0 or 1
     if len(descriptive_tags := _copy_descriptive_tags(exif)):
@@ -63,12 +63,14 @@ def create_photo(pixels: Array, info: Mapping[Any, Any], exif: Image.Exif) -> Ph
 
 
 def build_exif(metadata: Metadata) -> Image.Exif:
-    """Return the EXIF of `metadata` with its DPI, for formats that store the resolution only there."""
+    """Return the EXIF of `metadata` with its DPI and IPTC, for formats that have no other field for them."""
     source = Image.Exif()
     source.load(metadata.get("exif", b""))
     exif = _copy_descriptive_tags(source)
     if "dpi" in metadata:
         exif.update({Tag.XResolution: metadata["dpi"][0], Tag.YResolution: metadata["dpi"][1], Tag.ResolutionUnit: 2})
+    if "iptc" in metadata:
+        exif[Tag.IPTCNAA] = metadata["iptc"]
     return exif
 
 

@@ -18,6 +18,7 @@ class Photo:
     metadata: Metadata = field(default_factory=dict)
     format: str = "PNG"
     encoder_options: dict[str, Any] = field(default_factory=dict)  # keep the compression, when writing `format`
+    bit_depth: int = 10  # at which AVIF and HEIC store uint16 pixels: 10 or 12
 
 
 class TooLargeError(InputError):

@@ -10,6 +10,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from inpaintrt.arrays import Array, count_channels
 from inpaintrt.io.color import create_nclx_profile, get_code_points, get_icc_profile, is_icc_representable
+from inpaintrt.io.metadata import PNG_TEXT_KEYS
 from inpaintrt.io.photo import Metadata
 
 _SIGNATURE_SIZE, _HEADER_SIZE = 8, 33  # the header ends with IHDR
@@ -50,18 +51,24 @@ def encode_png(pixels: Array, metadata: Metadata) -> bytes:
     return data[:_HEADER_SIZE] + _encode_metadata_chunks(metadata, count_channels(pixels) < 3) + data[_HEADER_SIZE:]
 
 
-def _encode_metadata_chunks(metadata: Metadata, is_grey: bool) -> bytes:
+def _encode_metadata_chunks(metadata: Metadata, is_gray: bool) -> bytes:
     """Have Pillow write the chunks into a 1x1 image, and cut them out."""
     chunks, options = PngInfo(), {key: metadata[key] for key in ("icc_profile", "exif", "dpi") if key in metadata}
     if code_points := get_code_points(metadata):
         chunks.add(b"cICP", bytes([*code_points, 0, 1]))
         if is_icc_representable(metadata):  # for viewers that predate cICP
-            options["icc_profile"] = get_icc_profile(metadata, is_grey)
+            options["icc_profile"] = get_icc_profile(metadata, is_gray)
     if "srgb" in metadata:
         chunks.add(b"sRGB", bytes([metadata["srgb"]]))
     for key, chunk_type in (("gamma", b"gAMA"), ("chromaticity", b"cHRM")):
         if key in metadata:
             chunks.add(chunk_type, np.rint(np.atleast_1d(metadata[key]) * 100_000).astype(">u4").tobytes())
+    for key in filter(metadata.get, PNG_TEXT_KEYS):
+        chunks.add_text(key, metadata[key])
+    if "xmp" in metadata:
+        chunks.add_itxt("XML:com.adobe.xmp", metadata["xmp"])
+    if iptc := metadata.get("iptc"):
+        chunks.add_text("Raw profile type iptc", f"\niptc\n{len(iptc):8}\n{iptc.hex()}\n")
     Image.new("L", (1, 1)).save(file := io.BytesIO(), "PNG", pnginfo=chunks, **options)
     data = file.getvalue()
     return data[_HEADER_SIZE : data.rindex(b"IDAT") - 4]

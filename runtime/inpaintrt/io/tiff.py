@@ -16,12 +16,13 @@ from inpaintrt.io.color import convert_to_srgb
 from inpaintrt.io.metadata import build_exif, create_photo
 from inpaintrt.io.photo import Metadata, Photo, check_image_count, check_pixel_count
 
-_COLOUR_SAMPLES_BY_PHOTOMETRIC: dict[int, int] = {
+_COLOR_SAMPLES_BY_PHOTOMETRIC: dict[int, int] = {
     **dict.fromkeys((PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE), 1),
     **dict.fromkeys((PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB), 3),
     PHOTOMETRIC.SEPARATED: 4,
 }
 _MAX_SAMPLES = 5  # CMYK and alpha. Further samples count towards the pixel limit
+_TAG_BY_INFO_KEY = {"icc_profile": Tag.InterColorProfile, "xmp": Tag.XMLPacket, "iptc": Tag.IPTCNAA}
 _INCHES_BY_UNIT = {2: 1.0, 3: 1 / 2.54}
 
 
@@ -41,12 +42,12 @@ def decode_tiff(data: bytes, name: str, max_pixels: int) -> Photo:
         _check_layout(page, len(data), name, max_pixels)
         # [planes, depth, H, W, interleaved samples], of which the first or the last is 1
         samples = np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        exif, info = Image.Exif(), {"icc_profile": page.iccprofile}
+        exif, info = Image.Exif(), {key: page.tags.valueof(tag) for key, tag in _TAG_BY_INFO_KEY.items()}
         exif.bigtiff, exif.endian = file.is_bigtiff, file.byteorder
         exif.load_from_fp(io.BytesIO(data), page.offset)
 
-    colour = _decode_colour(page, samples, info, name)
-    pixels = _attach_alpha(page, colour, samples, name)
+    color = _decode_color(page, samples, info, name)
+    pixels = _attach_alpha(page, color, samples, name)
     pixels = np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     photo = create_photo(pixels, info | _read_resolution(exif), exif)
     return replace(photo, format="TIFF", encoder_options={"compress": page.compression != COMPRESSION.NONE})
@@ -76,8 +77,7 @@ def encode_tiff(pixels: Array, metadata: Metadata, compress: bool = False) -> by
         tags[Tag.Predictor] = int(PREDICTOR.HORIZONTAL)
     if channel_count in (2, 4):
         tags[Tag.ExtraSamples] = int(EXTRASAMPLE.UNASSALPHA)
-    if metadata.get("icc_profile"):
-        tags[Tag.InterColorProfile] = metadata["icc_profile"]
+    tags.update({tag: metadata[key] for key, tag in _TAG_BY_INFO_KEY.items() if metadata.get(key)})
     return tags.tobytes().removeprefix(b"Exif\0\0") + payload
 
 
@@ -86,7 +86,7 @@ def _check_layout(page: TiffPage, file_size: int, name: str, max_pixels: int) ->
         check_pixel_count(sample_count // min(page.samplesperpixel, _MAX_SAMPLES), name, max_pixels)
     if page.dtype is None or page.dtype.kind not in "bui":
         raise InputError(f"{name} has floating-point or unknown pixels: save it with 8 or 16 bits per channel")
-    is_supported = page.samplesperpixel >= _COLOUR_SAMPLES_BY_PHOTOMETRIC.get(page.photometric, math.inf)
+    is_supported = page.samplesperpixel >= _COLOR_SAMPLES_BY_PHOTOMETRIC.get(page.photometric, math.inf)
     if not is_supported or not isinstance(page.bitspersample, int):
         raise InputError(f"{name} has an unsupported TIFF layout ({page.photometric!r}): save it as RGB or grey")
     if page.compression not in TIFF.DECOMPRESSORS:
@@ -109,46 +109,46 @@ def _scale_samples(page: TiffPage, samples: Array, name: str) -> Array:
     return np.rint(samples * np.float32(np.iinfo(dtype).max / (2**bit_count - 1))).astype(dtype)
 
 
-def _decode_colour(page: TiffPage, samples: Array, info: Metadata, name: str) -> Array:
+def _decode_color(page: TiffPage, samples: Array, info: Metadata, name: str) -> Array:
     """Return [H,W,1] grey or [H,W,3] RGB. A profile that was applied is removed from `info`."""
     photometric = PHOTOMETRIC(page.photometric)
     if photometric == PHOTOMETRIC.PALETTE:
         palette = np.asarray(page.colormap).T
         palette = palette >> 8 if palette.max() > 255 else palette
         return palette.astype(np.uint8).take(samples[..., 0], axis=0)
-    colour = _scale_samples(page, samples[..., : _COLOUR_SAMPLES_BY_PHOTOMETRIC[photometric]], name)
+    color = _scale_samples(page, samples[..., : _COLOR_SAMPLES_BY_PHOTOMETRIC[photometric]], name)
     if photometric == PHOTOMETRIC.MINISWHITE:
-        return ~colour
+        return ~color
     is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG) and page.planarconfig == PLANARCONFIG.CONTIG
     if photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) or (photometric == PHOTOMETRIC.YCBCR and is_jpeg):
-        return colour
+        return color
 
     mode = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.CIELAB: "LAB"}[photometric]
     if mode == "YCbCr" and (levels := page.tags.valueof("ReferenceBlackWhite")) and levels[0]:
         raise InputError(f"{name} has limited-range YCbCr pixels: save it as RGB")
-    if mode == "LAB" and colour.dtype == np.uint16:
-        colour = (colour >> 8).astype(np.uint8)  # two of its channels are signed
-    image = Image.frombytes(mode, (page.imagewidth, page.imagelength), to_8bit(colour).tobytes())
+    if mode == "LAB" and color.dtype == np.uint16:
+        color = (color >> 8).astype(np.uint8)  # two of its channels are signed
+    image = Image.frombytes(mode, (page.imagewidth, page.imagelength), to_8bit(color).tobytes())
     profile = info.pop("icc_profile") if mode != "YCbCr" else None
     return convert_to_srgb(image, profile) if profile and mode == "CMYK" else np.asarray(image.convert("RGB"))
 
 
-def _attach_alpha(page: TiffPage, colour: Array, samples: Array, name: str) -> Array:
+def _attach_alpha(page: TiffPage, color: Array, samples: Array, name: str) -> Array:
     """Append the first alpha sample, as straight alpha. Viewers do not show the other extra samples."""
-    extra_samples = samples[..., _COLOUR_SAMPLES_BY_PHOTOMETRIC[page.photometric] :]
+    extra_samples = samples[..., _COLOR_SAMPLES_BY_PHOTOMETRIC[page.photometric] :]
     meanings = page.extrasamples or (EXTRASAMPLE.UNASSALPHA,) * extra_samples.shape[2]  # OpenCV omits the tag
     index = next((index for index, meaning in enumerate(meanings) if meaning != EXTRASAMPLE.UNSPECIFIED), None)
     if index is None:
-        return colour
+        return color
     alpha = _scale_samples(page, extra_samples[..., index, None], name)
-    alpha = to_8bit(alpha) if colour.dtype == np.uint8 else alpha
+    alpha = to_8bit(alpha) if color.dtype == np.uint8 else alpha
     if meanings[index] == EXTRASAMPLE.ASSOCALPHA:
         if page.photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB):
             raise InputError(f"{name} has premultiplied alpha but is not RGB or grey: save it as RGBA")
-        white = np.iinfo(colour.dtype).max
-        straight = (colour.astype(np.uint32) * white + alpha // 2) // np.maximum(alpha, 1)
-        colour = np.minimum(straight, white).astype(colour.dtype)
-    return np.concatenate([colour, alpha], axis=2)
+        white = np.iinfo(color.dtype).max
+        straight = (color.astype(np.uint32) * white + alpha // 2) // np.maximum(alpha, 1)
+        color = np.minimum(straight, white).astype(color.dtype)
+    return np.concatenate([color, alpha], axis=2)
 
 
 def _read_resolution(exif: Image.Exif) -> Metadata:
