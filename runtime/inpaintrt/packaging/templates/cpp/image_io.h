@@ -12,7 +12,8 @@ struct Image {
     std::vector<uint8_t> pixels;  // [height, width, channel_count]
 };
 
-// Each function throws std::runtime_error, with a message that names the file.
+// Each function throws std::runtime_error, with a message that names the file. Reading applies EXIF orientation.
 Image read_rgb(const std::string& path);
-Image read_mask(const std::string& path);  // 255 where the file's grey level is at least 128, and 0 elsewhere
+// 255 where a PNG is above its background or a JPEG is above half of its contrast, and 0 elsewhere.
+Image read_mask(const std::string& path);
 void write_png(const std::string& path, const Image& image);

@@ -24,13 +24,17 @@ def read_image(path: Path, mode: str) -> Pixels:
 
 
 def read_mask(path: Path) -> Pixels:
-    """Return [H,W,1] pixels: 1 where the file's grey level is at least 128, and 0 elsewhere."""
-    grey, alpha = np.dsplit(read_image(path, "LA"), 2)
+    """Return [H,W,1] pixels: 1 where the file is above its background or, if lossy, above half of its contrast."""
+    colors, alpha = np.dsplit(read_image(path, "RGBA"), [3])
     if alpha.min() < 255:
         raise ValueError(f"{path} has transparency: draw the hole in white on opaque black")
-    if (hole := grey >= 128).all() or not hole.any():
-        raise ValueError(f"{path} {'is all hole' if hole.any() else 'has no hole'}: draw it in white on black")
-    return hole.astype(np.uint8)
+    levels = colors.max(2, keepdims=True)
+    low, high = int(levels.min()), int(levels.max())
+    if low == high:
+        raise ValueError(f"{path} {'is all hole' if high else 'has no hole'}: draw it in white on black")
+    with Image.open(path) as image:
+        is_lossy = image.format in ("JPEG", "WEBP", "AVIF")  # so its low levels are ringing
+    return (levels > ((low + high) // 2 if is_lossy else low)).astype(np.uint8)
 
 
 def fill_hole(client: InferenceServerClient, model: str, image: Pixels, mask: Pixels, timeout: float) -> Pixels:
