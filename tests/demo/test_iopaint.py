@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from inpaintrt.arrays import get_color_planes
 from inpaintrt_demo.api.iopaint import IOPAINT_ROUTE
 from tests.demo.helpers import decode_pixels, encode_pixels
 from tests.helpers import make_box_mask
@@ -52,8 +53,20 @@ def test_an_all_white_mask_replaces_the_whole_image(client, photo, channel_count
     image = np.dstack([photo, photo[..., 0]])[..., :channel_count].squeeze()
     mask = encode_pixels(np.full(photo.shape[:2], 255, np.uint8))
     first, second = (post_images(client, encode_pixels(pixels), mask) for pixels in (image, 255 - image))
-    assert first.status_code == 200 and first.content == second.content
-    assert decode_pixels(first.content).shape == image.shape
+    first, second = decode_pixels(first.content), decode_pixels(second.content)
+    assert first.shape == image.shape and np.array_equal(get_color_planes(first), get_color_planes(second))
+
+
+@pytest.mark.parametrize("channels", [[0, 1], [0, 1, 2, 1]], ids=["gray", "color"])
+@pytest.mark.parametrize("box", [(), (0, 0, 1, 1)], ids=["box", "all hole"])
+def test_alpha_is_returned_unchanged(client, photo, channels, box):
+    image, mask = photo[..., channels].copy(), make_box_mask(photo, *box)
+    with_alpha, without_alpha = (
+        decode_pixels(post_images(client, encode_pixels(pixels), encode_pixels(mask)).content)
+        for pixels in (image, image[..., :-1].squeeze())
+    )
+    assert np.array_equal(with_alpha, np.dstack([without_alpha, image[..., -1]]))
+    assert not np.array_equal(with_alpha, image)
 
 
 def test_a_mask_that_is_mostly_white_is_not_taken_as_inverted(client, files, photo):
@@ -63,7 +76,7 @@ def test_a_mask_that_is_mostly_white_is_not_taken_as_inverted(client, files, pho
 
 
 @pytest.mark.parametrize(("fields", "expected"), [({}, "42"), ({"sd_seed": 7}, "7"), ({"sd_seed": -1}, "42")])
-def test_the_seed_header(client, files, fields, expected):
+def test_the_seed_is_returned_in_a_header(client, files, fields, expected):
     assert post_images(client, **files, **fields).headers["x-seed"] == expected
 
 

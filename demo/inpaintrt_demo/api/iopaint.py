@@ -9,7 +9,7 @@ from PIL import Image
 from pydantic import BaseModel, Field
 
 from inpaintrt import Inpainter, InputError
-from inpaintrt.arrays import Array, count_channels
+from inpaintrt.arrays import Array, get_color_planes
 from inpaintrt_demo.api.responses import OPENAPI_RESPONSES, create_image_response
 from inpaintrt_demo.api.workers import Job, WorkerPool
 from inpaintrt_demo.limits import Limits
@@ -33,7 +33,7 @@ def add_iopaint_route(app: FastAPI, models: ModelRegistry, limits: Limits, worke
 
     @app.post(IOPAINT_ROUTE, response_class=Response, responses=OPENAPI_RESPONSES)
     async def inpaint(request: Request, body: IOPaintRequest) -> Response:
-        """IOPaint's route. The response has the photo's own format."""
+        """IOPaint's route. The response has the photo's own format, and its alpha channel unchanged."""
 
         def fill_photo(job: Job) -> Response:
             inpainter = models.get_inpainter(None, "scene")
@@ -43,10 +43,9 @@ def add_iopaint_route(app: FastAPI, models: ModelRegistry, limits: Limits, worke
                 sizes = ("{1}x{0}".format(*array.shape) for array in (photo.pixels, hole))
                 raise InputError("image is {} but mask is {}: they must have one size".format(*sizes))
             job.raise_if_cancelled()
-            if hole.all():
-                pixels = _fill_whole_image(inpainter, photo.pixels)
-            else:
-                pixels = inpainter(photo.pixels, hole, hole="white")
+            pixels = photo.pixels.copy()
+            color_planes = get_color_planes(pixels)  # IOPaint returns alpha unchanged
+            color_planes[...] = _fill_hole(inpainter, color_planes, hole)
             job.raise_if_cancelled()
             response = create_image_response(replace(photo, pixels=pixels), photo.format, inpainter)
             response.headers["X-Seed"] = str(_DEFAULT_SEED if body.sd_seed == _RANDOM_SEED else body.sd_seed)
@@ -69,12 +68,11 @@ def _threshold_mask(mask: Array) -> Array:
     return np.asarray(Image.fromarray(mask).convert("L")) > 127
 
 
-def _fill_whole_image(inpainter: Inpainter, pixels: Array) -> Array:
-    """The library needs known pixels, so the image is filled inside an opaque grey border."""
+def _fill_hole(inpainter: Inpainter, pixels: Array, hole: Array) -> Array:
+    """The library needs known pixels, so an image that is all hole is filled inside a grey border."""
+    if not hole.all():
+        return inpainter(pixels, hole, hole="white")
     height, width = pixels.shape[:2]
     border, max_value = min(max(height, width) // 64 + 16, _MAX_BORDER), np.iinfo(pixels.dtype).max
     padded = np.full((height + 2 * border, width + 2 * border, *pixels.shape[2:]), max_value // 2, pixels.dtype)
-    if count_channels(pixels) in (2, 4):
-        padded[..., -1] = max_value
-    hole = np.pad(np.ones((height, width), bool), border)
-    return inpainter(padded, hole, hole="white")[border:-border, border:-border].copy()
+    return inpainter(padded, np.pad(hole, border), hole="white")[border:-border, border:-border]
