@@ -9,16 +9,19 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
+from inpaintrt.artifacts.bundles import SHIPPED_STEMS
 from inpaintrt.cli.options import BackendOption
 from inpaintrt.errors import InputError
 from inpaintrt_demo.limits import Limits
 
 app = Typer()
 log = logging.getLogger("inpaintrt")
-_DEFAULT_MODELS = ("scene", "face")
+_DEFAULT_MODELS = tuple(SHIPPED_STEMS)
 Host = Annotated[str, Option(help="0.0.0.0 accepts other machines, with no login.")]
 Port = Annotated[int, Option(min=0, max=65535, help="0 selects a free port.")]
-ModelNames = Annotated[list[str] | None, Option("--model", help="May be repeated. Default: scene and face.")]
+ModelNames = Annotated[
+    list[str] | None, Option("--model", help=f"May be repeated. Default: {', '.join(_DEFAULT_MODELS)}.")
+]
 
 
 def _run_server(create_app: Callable[[], Any], host: str, port: int, start_path: str) -> None:
@@ -41,7 +44,7 @@ def _run_server(create_app: Callable[[], Any], host: str, port: int, start_path:
 def demo(
     host: Host = "127.0.0.1", port: Port = 7860, models: ModelNames = None, backend: BackendOption = "auto"
 ) -> None:
-    """Serve a page on which to brush things out of photos."""
+    """Serve a page on which to brush things out of photos and videos."""
     from inpaintrt_demo.models import ModelRegistry
     from inpaintrt_demo.ui.app import create_demo
 

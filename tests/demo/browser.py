@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from inpaintrt.io.decode import decode_photo
@@ -19,6 +20,8 @@ expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
 
 @contextmanager
 def launch_browser():
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
         yield browser
 
@@ -42,7 +45,7 @@ class Editor:
 
     def __init__(self, page, task="scene"):
         self.page, self.root = page, page.locator(f"inpaint-editor[task={task}]")
-        page.get_by_role("tab", name="Face" if task == "face" else "Remove").click()
+        page.get_by_role("tab", name="Remove" if task == "scene" else task.title()).click()
         self.error = self.root.get_by_role("alert")
         self.wait_until_idle()
 
@@ -87,6 +90,16 @@ class Editor:
         self.page.mouse.down()
         self.page.mouse.move(*self.get_page_position(end), steps=3)
         self.page.mouse.up()
+
+    def touch(self, *steps):
+        """Each of `steps` lists every finger's position. The fingers lift after the last."""
+        self.root.locator("#mask").scroll_into_view_if_needed()
+        session, finger_count = self.page.context.new_cdp_session(self.page), 0
+        for positions in (*steps, ()):
+            points = [dict(zip("xy", self.get_page_position(x), strict=True), id=i) for i, x in enumerate(positions)]
+            event_type = "touchStart" if len(points) > finger_count else "touchMove" if points else "touchEnd"
+            session.send("Input.dispatchTouchEvent", {"type": event_type, "touchPoints": points})
+            finger_count = len(points)
 
     def read_canvas(self, canvas_id):
         url = self.root.locator(f"#{canvas_id}").evaluate("canvas => canvas.toDataURL()")

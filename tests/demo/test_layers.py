@@ -24,10 +24,13 @@ def test_a_stroke_is_within_a_pixel_of_its_outline(width, points):
     assert hole.any() and hole[distances < width / 2 - 1].all() and not hole[distances > width / 2 + 1].any()
 
 
-def test_the_eraser_affects_only_earlier_layers():
+def test_the_eraser_and_a_subtraction_affect_only_earlier_layers():
     eraser, mask = {"type": "eraser", "width": 500, "points": [[0, 0]]}, np.eye(100, 120, dtype=np.uint8)
     assert not rasterize_json([{"type": "mask"}, eraser], [mask]).any()
     assert np.array_equal(rasterize_json([eraser, {"type": "mask"}], [mask]), mask * 255)
+    brush, subtraction = eraser | {"type": "brush"}, {"type": "subtraction"}
+    assert np.array_equal(rasterize_json([brush, subtraction], [mask]), 255 - mask * 255)
+    assert rasterize_json([subtraction, brush], [mask]).all()
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ def test_the_eraser_affects_only_earlier_layers():
         ({"type": "brush", "width": 5, "points": [[1e30, 0]]}, []),
     ],
 )
-def test_invalid_layers(layer, masks):
+def test_invalid_layers_are_rejected(layer, masks):
     with pytest.raises(InputError, match="layer"):
         rasterize_json([layer], masks)
 

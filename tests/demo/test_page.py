@@ -10,50 +10,12 @@ from playwright.sync_api import expect
 
 from inpaintrt import samples
 from inpaintrt.io.decode import read_rgb
-from inpaintrt_demo.ui.app import create_demo
-from tests.demo.browser import CHROMIUM, Editor, launch_browser, open_page
-from tests.demo.helpers import encode_pixels, serve_in_thread, wait_until
+from tests.demo.browser import Editor, open_page
+from tests.demo.helpers import wait_until
 from tests.helpers import make_box_mask
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 TOP_STROKE, BOTTOM_STROKE = ((0.2, 0.15), (0.4, 0.15)), ((0.6, 0.8), (0.8, 0.8))
 EYES_STROKE = ((0.4, 0.255), (0.6, 0.255))
-
-
-@pytest.fixture(scope="module")
-def url(models):
-    with serve_in_thread(create_demo(models)) as url:
-        yield url
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with launch_browser() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def shared_page(browser, url):
-    with open_page(browser, url) as page:
-        yield page
-
-
-@pytest.fixture
-def page(shared_page):
-    """The page with new editors. Loading Gradio again would take longer than most tests."""
-    shared_page.locator("inpaint-editor").evaluate_all("editors => editors.forEach(x => x.replaceWith(x.cloneNode()))")
-    yield shared_page
-    shared_page.unroute_all(behavior="ignoreErrors")
-    shared_page.context.set_offline(False)
-
-
-@pytest.fixture
-def write_png(tmp_path):
-    def write_png(name, pixels):
-        (tmp_path / name).write_bytes(encode_pixels(pixels))
-        return tmp_path / name
-
-    return write_png
 
 
 @pytest.fixture
@@ -76,10 +38,10 @@ def editor(page, photo, write_png):
     return editor
 
 
-def assert_fill_matches_screen(editor, before, centres):
+def assert_fill_matches_screen(editor, before, centers):
     """Press Fill, and assert that it changes the mask on screen and nothing else. Returns the download.
 
-    `centres` lists the (x, y) centre of each connected region, from the top, as fractions of the photo's size.
+    `centers` lists the (x, y) center of each connected region, from the top, as fractions of the photo's size.
     """
     visible_hole = editor.read_visible_hole(before.shape).view(np.uint8)
     editor.press("Fill")
@@ -91,12 +53,12 @@ def assert_fill_matches_screen(editor, before, centres):
     kernel = np.ones((2 * tolerance + 1,) * 2, np.uint8)
     assert not changed[cv2.dilate(visible_hole, kernel) == 0].any()
     assert changed[cv2.erode(visible_hole, kernel) == 1].mean() > 0.9
-    actual_centres = cv2.connectedComponentsWithStats(visible_hole)[3][1:] / before.shape[1::-1]
-    np.testing.assert_allclose(actual_centres, centres, atol=0.02)
+    actual_centers = cv2.connectedComponentsWithStats(visible_hole)[3][1:] / before.shape[1::-1]
+    np.testing.assert_allclose(actual_centers, centers, atol=0.02)
     return result
 
 
-def test_undo_and_redo_of_fills(editor, photo):
+def test_undo_and_redo_step_through_fills(editor, photo):
     editor.draw_stroke(*TOP_STROKE)
     first = assert_fill_matches_screen(editor, photo, [(0.3, 0.15)])
     editor.draw_stroke(*BOTTOM_STROKE)
@@ -140,7 +102,7 @@ def test_a_mask_adds_to_the_strokes_and_the_eraser_trims_it(editor, photo, write
     assert_fill_matches_screen(editor, photo, [(0.3, 0.15), (0.5, 0.482), (0.5, 0.718), (0.9, 0.92)])
 
 
-def test_undo_across_photos(editor, photo, other_photo, write_png):
+def test_undo_returns_to_the_previous_photo(editor, photo, other_photo, write_png):
     editor.draw_stroke(*TOP_STROKE)
     other_path = write_png("other.png", other_photo)
     editor.open_file("photo", other_path)
@@ -157,7 +119,7 @@ def test_a_superseded_fill_is_discarded(editor, photo, other_photo, write_png, b
     editor.draw_stroke(*TOP_STROKE)
     editor.get_button("Fill").click()
     wait_until(lambda: blocking_inpainter.started_count == 1)
-    with editor.page.expect_event("requestfailed", lambda request: request.url.endswith("/fill")):
+    with editor.page.expect_event("requestfailed", lambda request: "/fill" in request.url):
         if action == "undo":
             editor.press("Undo")
         else:
@@ -167,15 +129,60 @@ def test_a_superseded_fill_is_discarded(editor, photo, other_photo, write_png, b
     editor.wait_until_idle()
 
     expect(editor.error).to_be_hidden()
-    expected, centres = (photo, [(0.3, 0.15)]) if action == "undo" else (other_photo, [])
+    expected, centers = (photo, [(0.3, 0.15)]) if action == "undo" else (other_photo, [])
     assert np.array_equal(editor.download_pixels(), expected)
     editor.draw_stroke(*BOTTOM_STROKE)
-    assert_fill_matches_screen(editor, expected, [*centres, (0.7, 0.8)])
+    assert_fill_matches_screen(editor, expected, [*centers, (0.7, 0.8)])
+
+
+@pytest.mark.parametrize("undo_count", [0, 1])
+def test_strokes_drawn_during_a_fill_are_kept(editor, photo, blocking_inpainter, undo_count):
+    """One stroke ends during the fill, and another after it. Undo removes the pending stroke, and not the fill."""
+    mouse = editor.page.mouse
+    editor.draw_stroke(*TOP_STROKE)
+    editor.get_button("Fill").click()
+    editor.draw_stroke((0.4, 0.5), (0.6, 0.5))
+    assert editor.read_visible_hole(photo.shape)[120, 160]
+    for _ in range(undo_count):
+        editor.page.keyboard.press("Control+Z")
+    mouse.move(*editor.get_page_position(BOTTOM_STROKE[0]))
+    mouse.down()
+    blocking_inpainter.release.set()
+    editor.wait_until_idle()
+    mouse.move(*editor.get_page_position(BOTTOM_STROKE[1]))
+    mouse.up()
+
+    first = editor.download_pixels()
+    assert not np.array_equal(first, photo)
+    assert_fill_matches_screen(editor, first, [(0.5, 0.5), (0.7, 0.8)][undo_count:])
+
+
+def test_a_reload_asks_first_only_if_it_would_discard_edits(editor):
+    page, dialog_types = editor.page, []
+
+    def is_reload_guarded():
+        return page.evaluate("!dispatchEvent(new Event('beforeunload', {cancelable: true}))")
+
+    assert not is_reload_guarded()
+    editor.draw_stroke(*TOP_STROKE)
+    editor.download_file()  # holds no strokes
+    assert is_reload_guarded()
+    editor.press("Fill")
+    assert is_reload_guarded()
+    editor.download_file()
+    assert not is_reload_guarded()
+
+    editor.draw_stroke(*BOTTOM_STROKE)
+    Editor(page, "face")  # the edits are in a hidden tab
+    page.once("dialog", lambda dialog: dialog_types.append(dialog.type) or dialog.dismiss())
+    page.evaluate("location.reload()")
+    wait_until(lambda: page.title() and dialog_types)
+    assert dialog_types == ["beforeunload"] and Editor(page).read_canvas("mask").any()
 
 
 def test_a_mask_opened_during_an_upload_applies_to_the_new_photo(editor, other_photo, write_png):
     held_routes = []
-    editor.page.route("**/editor/preview", lambda route: held_routes.append(route))
+    editor.page.route("**/editor/preview?*", lambda route: held_routes.append(route))
     editor.open_file("photo", write_png("other.png", other_photo), wait=False)
     editor.open_file("mask", write_png("mask.png", make_box_mask(other_photo)), wait=False)
     wait_until(lambda: editor.page.title() and held_routes)  # handlers run only during a Playwright call
@@ -238,7 +245,7 @@ def test_dropped_files_are_opened(editor, other_photo, write_png):
     assert editor.download_file().suggested_filename == "café_filled.png"
 
 
-def test_a_rotated_12_megapixel_jpeg(page, tmp_path):
+def test_a_rotated_12_megapixel_jpeg_is_filled_upright_at_full_size(page, tmp_path):
     exif, path = Image.Exif(), tmp_path / "phone.jpg"
     exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Make: "Cam"})
     Image.fromarray(cv2.resize(read_rgb(samples.SCENES["coffee"][0]), (4000, 3000))).save(path, exif=exif)
@@ -254,11 +261,11 @@ def test_a_rotated_12_megapixel_jpeg(page, tmp_path):
     assert Image.open(editor.download_file().path()).getexif()[ExifTags.Base.Make] == "Cam"
 
 
-def test_the_example_reference_applies_only_to_the_example(page, write_png, face):
+def test_the_reference_is_optional_and_the_example_one_applies_only_to_the_example(page, write_png, face):
     editor, portrait = Editor(page, "face"), read_rgb(samples.FACE[0])[:400, 74:374]
     editor.press("astronaut")
     example_result = editor.download_pixels()
-    assert np.array_equal(example_result, face(*map(read_rgb, (*samples.FACE, samples.FACE_REFERENCE))))
+    assert np.array_equal(example_result, face(*map(read_rgb, (*samples.OCCLUDED_FACE, samples.FACE_REFERENCE))))
     editor.root.get_by_label("Show the landmarks").check()
     expect(editor.root.locator("#landmarks")).to_be_visible()
     assert editor.read_canvas("landmarks").any()
@@ -267,9 +274,8 @@ def test_the_example_reference_applies_only_to_the_example(page, write_png, face
     editor.open_file("photo", portrait_path)
     expect(editor.root.locator("#reference")).to_be_hidden()
     editor.draw_stroke(*EYES_STROKE)
-    editor.press("Fill")
-    expect(editor.error).to_contain_text("“Open a reference”")
-    assert np.array_equal(editor.download_pixels(), portrait)
+    result_without_reference = assert_fill_matches_screen(editor, portrait, [(0.5, 0.255)])
+    assert editor.read_canvas("landmarks").any()
 
     editor.open_file("reference", samples.FACE_REFERENCE)
     editor.open_file("photo", portrait_path)  # the user's own reference stays
@@ -279,21 +285,26 @@ def test_the_example_reference_applies_only_to_the_example(page, write_png, face
     expect(editor.error).to_contain_text(re.compile("no face was found.*“Remove”"))
     editor.press("Undo")
     editor.draw_stroke(*EYES_STROKE)
-    assert_fill_matches_screen(editor, portrait, [(0.5, 0.255)])
+    assert not np.array_equal(assert_fill_matches_screen(editor, portrait, [(0.5, 0.255)]), result_without_reference)
+    editor.press("Undo", "Remove the reference", "Fill")
+    assert np.array_equal(editor.download_pixels(), result_without_reference)
 
 
-def test_on_a_phone(browser, url):
+def test_the_page_fits_a_phone_and_a_pinch_does_not_paint(browser, url):
     with open_page(browser, url, 390, 660, is_mobile=True, has_touch=True) as page:
         editor = Editor(page)
         editor.press("cat")
         result = editor.download_pixels()
         editor.root.get_by_label("Brush").check()
         editor.root.locator("#mask").tap()
+        editor.touch([(0.2, 0.2)], [(0.2, 0.2), (0.8, 0.8)])  # a tap with two fingers
         page.evaluate("scrollTo(0, 1e4)")
         assert_fill_matches_screen(editor, result, [(0.5, 0.5)])
         editor.press("Undo", "Fill")
         expect(editor.root.locator("#photo")).to_be_in_viewport(ratio=0.99)
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        editor.touch([(0.4, 0.4)], *([(0.4 - x, 0.4), (0.6 + x, 0.4)] for x in (0, 0.1, 0.2)))
+        assert not editor.read_canvas("mask").any() and page.evaluate("visualViewport.scale") > 1
 
 
 def test_the_slider_shows_before_on_the_left_and_after_on_the_right(editor, photo):
@@ -302,7 +313,11 @@ def test_the_slider_shows_before_on_the_left_and_after_on_the_right(editor, phot
     assert np.array_equal(editor.read_canvas("before")[..., :3], photo)
     assert np.array_equal(editor.read_canvas("after")[..., :3], result)
     box = editor.root.locator("#comparison").bounding_box()
-    for label, fraction in (("Before", 0.25), ("After", 0.75)):
+    split = float(editor.root.get_by_label("Before and after").input_value()) / 100
+    for _, mask_path in (*samples.SCENES.values(), samples.OCCLUDED_FACE):  # an example's object starts in view
+        mask = read_rgb(mask_path)
+        assert not mask[:, int(split * mask.shape[1]) :].any()
+    for label, fraction in (("Before", 0.25), ("After", 0.9)):
         x, y = box["x"] + fraction * box["width"], box["y"] + box["height"] / 2
         label_box = editor.root.get_by_text(label, exact=True).bounding_box()
         assert abs(label_box["x"] - x) < box["width"] / 4
@@ -311,7 +326,7 @@ def test_the_slider_shows_before_on_the_left_and_after_on_the_right(editor, phot
         assert visible_ids[0] == label.lower()
 
 
-def test_the_benchmark_tab(editor, photo):
+def test_the_benchmark_tab_keeps_its_results_after_an_error(editor, photo):
     page, status = editor.page, editor.page.get_by_label("Status")
     editor.draw_stroke(*TOP_STROKE)
     page.get_by_role("tab", name="Benchmark").click()

@@ -1,5 +1,7 @@
 """Selection over HTTP and on the page."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
@@ -9,7 +11,7 @@ from inpaintrt_demo.api.app import create_api
 from inpaintrt_demo.limits import Limits
 from inpaintrt_demo.models import ModelRegistry
 from inpaintrt_demo.ui.app import create_demo
-from tests.demo.browser import CHROMIUM, Editor, launch_browser, open_page
+from tests.demo.browser import Editor, launch_browser, open_page
 from tests.demo.helpers import decode_pixels, encode_pixels, serve_in_thread
 from tests.selection.scene import DISCS_BOX, GREEN_POINT, MAGENTA_POINT, ROCKET_POINT, list_visible_objects
 
@@ -34,8 +36,6 @@ def post(models, photo):
 @pytest.fixture(scope="module")
 def page(shared_models):
     """A phone's page."""
-    if not CHROMIUM:
-        pytest.skip("Chromium is not on PATH")
     with (
         serve_in_thread(create_demo(shared_models)) as url,
         launch_browser() as browser,
@@ -52,13 +52,15 @@ def open_editor(page, photo):
 
 def touch_photo(editor, photo, *points):
     """Touch the first of `points`, in the photo's pixels, drag through the others, and release."""
-    editor.root.locator("#mask").scroll_into_view_if_needed()
-    session = editor.page.context.new_cdp_session(editor.page)
-    for index, point in enumerate(points):
-        x, y = editor.get_page_position(np.divide(point, photo.shape[1::-1]))
-        event_type = "touchMove" if index else "touchStart"
-        session.send("Input.dispatchTouchEvent", {"type": event_type, "touchPoints": [{"x": x, "y": y}]})
-    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    editor.touch(*([np.divide(point, photo.shape[1::-1])] for point in points))
+
+
+def assert_masked_objects(editor, photo, *expected):
+    editor.wait_until_idle()
+    assert editor.error.all_inner_texts() == []
+    hole_mask = editor.read_visible_hole(photo.shape)
+    assert tuple(x for x in (ROCKET_POINT, GREEN_POINT, MAGENTA_POINT) if hole_mask[x[::-1]]) == expected
+    return hole_mask
 
 
 def test_the_routes_select_and_fill_with_one_encoding(post, encoder, selector, photo):
@@ -81,12 +83,7 @@ def test_an_error_response_names_the_field(post):
 
 def test_clicked_objects_are_gone_from_the_download(page, models, encoder, photo):
     editor = open_editor(page, photo)
-
-    def assert_selected(*expected):
-        editor.wait_until_idle()
-        hole = editor.read_visible_hole(photo.shape)
-        assert tuple(x for x in (ROCKET_POINT, GREEN_POINT, MAGENTA_POINT) if hole[x[::-1]]) == expected
-
+    assert_selected = partial(assert_masked_objects, editor, photo)
     touch_photo(editor, photo, ROCKET_POINT)
     touch_photo(editor, photo, DISCS_BOX[:2], GREEN_POINT, DISCS_BOX[2:])  # without waiting for the first response
     assert_selected(ROCKET_POINT, GREEN_POINT, MAGENTA_POINT)
@@ -107,6 +104,27 @@ def test_clicked_objects_are_gone_from_the_download(page, models, encoder, photo
     assert list_visible_objects(result) == []
     assert np.array_equal(result[:, 400:], photo[:, 400:])
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_latest_click_or_stroke_decides(page, models, photo):
+    editor = open_editor(page, photo)
+
+    def click_object(tool, point, *expected):
+        editor.root.get_by_label(tool).check()
+        touch_photo(editor, photo, point)
+        return assert_masked_objects(editor, photo, *expected)
+
+    stroke = (0.2, 0.164), (0.45, 0.164)  # across both discs, and on into the sky
+    editor.draw_stroke(*stroke)
+    assert click_object("Subtract", MAGENTA_POINT, GREEN_POINT)[70, 260]  # with no selection
+    editor.draw_stroke(*stroke, "Eraser")
+    assert_masked_objects(editor, photo)
+    for _ in range(2):  # where the eraser has been, and then where Subtract has
+        click_object("Select", GREEN_POINT, GREEN_POINT, MAGENTA_POINT)  # the touching discs are one object
+        hole_mask = click_object("Subtract", MAGENTA_POINT, GREEN_POINT)
+        assert not hole_mask[:, MAGENTA_POINT[0] :].any()  # its margin is gone too
+    editor.press("Fill")
+    assert list_visible_objects(editor.download_pixels()) == ["magenta", "rocket"]
 
 
 def test_without_the_extra_the_page_and_the_routes_say_how_to_install_it(page, post, remove_extra, photo):

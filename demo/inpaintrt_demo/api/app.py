@@ -30,9 +30,10 @@ def create_api(models: ModelRegistry, limits: Limits) -> FastAPI:
     app.add_middleware(MetricsMiddleware, routes, registry)  # outermost, so it counts rejections
     add_error_handlers(app)
 
-    workers = WorkerPool(partial(translate_parameters, controls=FIELD_BY_PARAMETER, template="{control}={value}"))
-    add_fill_route(app, models, limits, workers)
-    add_select_route(app, models, limits, workers)
+    format_error = partial(translate_parameters, controls=FIELD_BY_PARAMETER, template="{control}={value}")
+    workers, selection_workers = WorkerPool(format_error), WorkerPool(format_error)
+    add_fill_route(app, models, limits, workers, selection_workers)
+    add_select_route(app, models, limits, selection_workers)
     add_iopaint_route(app, models, limits, workers)
 
     @app.get("/health")

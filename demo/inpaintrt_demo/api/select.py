@@ -7,9 +7,10 @@ from fastapi import Depends, FastAPI, File, Form, Request, Response, UploadFile
 from inpaintrt.arrays import Array
 from inpaintrt.io.encode import encode_photo
 from inpaintrt.io.photo import Photo
+from inpaintrt.pipelines.selection.objects import EncodedImage
 from inpaintrt.pipelines.selection.prompts import parse_prompts
 from inpaintrt_demo.api.responses import OPENAPI_RESPONSES
-from inpaintrt_demo.api.workers import Job, WorkerPool
+from inpaintrt_demo.api.workers import WorkerPool
 from inpaintrt_demo.limits import Limits
 from inpaintrt_demo.models import ModelRegistry
 
@@ -29,11 +30,21 @@ async def _read_selection_fields(
 SelectionFields = Annotated[dict[str, list[str]], Depends(_read_selection_fields)]
 
 
-def select_objects(models: ModelRegistry, limits: Limits, data: bytes, prompts: dict[str, list[str]]) -> Array:
-    """Return the mask for `prompts` on the image file `data`. Raises InputError as `Selector` does."""
+def encode_upload(models: ModelRegistry, limits: Limits, image: UploadFile) -> EncodedImage:
+    """Return the embedding of `image`, which the selector of `models` caches."""
+    return models.get_selector().encode_file(image.file.read(), "image", int(limits.megapixels * 1e6))
+
+
+def select_objects(models: ModelRegistry, limits: Limits, image: UploadFile, prompts: dict[str, list[str]]) -> Array:
+    """Return the mask for `prompts` on `image`. Raises InputError as `Selector` does."""
     selector = models.get_selector()
     parse_prompts(**prompts)  # before the encoder runs
-    return selector(selector.encode_file(data, "image", int(limits.megapixels * 1e6)), **prompts)
+    return selector(encode_upload(models, limits, image), **prompts)
+
+
+def select_as_png(models: ModelRegistry, limits: Limits, image: UploadFile, prompts: dict[str, list[str]]) -> bytes:
+    """Return the mask of `select_objects` as a PNG file, which takes little memory while it waits for a worker."""
+    return encode_photo(Photo(select_objects(models, limits, image, prompts)), "PNG")
 
 
 def add_select_route(app: FastAPI, models: ModelRegistry, limits: Limits, workers: WorkerPool) -> None:
@@ -44,9 +55,5 @@ def add_select_route(app: FastAPI, models: ModelRegistry, limits: Limits, worker
         request: Request, image: Annotated[UploadFile, File(description="The photo.")], prompts: SelectionFields
     ) -> Response:
         """Return the PNG mask of the objects at the points and in the boxes. Each field may be repeated."""
-
-        def create_mask(job: Job) -> Response:
-            mask = encode_photo(Photo(select_objects(models, limits, image.file.read(), prompts)), "PNG")
-            return Response(mask, headers={"Cache-Control": "no-store"}, media_type="image/png")
-
-        return await workers.run_job(request, create_mask)
+        mask = await workers.run_job(request, lambda _: select_as_png(models, limits, image, prompts))
+        return Response(mask, headers={"Cache-Control": "no-store"}, media_type="image/png")

@@ -15,25 +15,22 @@ from inpaintrt_demo.api.responses import add_error_handlers
 from inpaintrt_demo.models import ModelRegistry
 from inpaintrt_demo.ui.benchmark import add_benchmark_controls, add_benchmark_route
 from inpaintrt_demo.ui.privacy import PrivacyMiddleware
-from inpaintrt_demo.ui.routes import EDITOR_PATH, add_editor_routes
+from inpaintrt_demo.ui.routes import EDITOR_PATH, add_editor_routes, list_editor_models
 from inpaintrt_demo.ui.video import add_video_routes
 
-_TAB_BY_TASK = {"scene": "Remove", "face": "Face"}
-_SCRIPTS = ("editor.js", "video.js", "benchmark.js")  # loaded with the page, so that they can report a lost connection
+_TAB_BY_TASK = {"scene": "Remove", "face": "Face", "video": "Video"}
+_SCRIPTS = ("editor.js", "benchmark.js")  # loaded with the page, so that they can report a lost connection
 
 
 def create_demo(models: ModelRegistry) -> FastAPI:
-    """Return an ASGI application with an editor tab for each task in `models`, a video tab and a benchmark tab."""
+    """Return an ASGI application with an editor tab for each task that `models` can do, and a benchmark tab."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     with gr.Blocks(title="inpaintrt", analytics_enabled=False) as page:
         gr.Markdown("## inpaintrt")
         for task, label in _TAB_BY_TASK.items():
-            if models.list_names(task):
+            if list_editor_models(models, task):
                 with gr.Tab(label):
                     gr.HTML(f'<inpaint-editor task="{task}"></inpaint-editor>', js_on_load=None)
-        if models.list_names("scene"):
-            with gr.Tab("Video"):
-                gr.HTML("<inpaint-video></inpaint-video>", js_on_load=None)
         with gr.Tab("Benchmark"):
             add_benchmark_controls(models)
 

@@ -7,6 +7,5 @@ _LABEL_BY_PARAMETER = {"backend": "Backends", "hole": "Hole colour", "model": "M
 
 def format_page_error(message: str) -> str:
     """Replace the parameters that `message` names with the labels of the page's controls."""
-    message = message.replace("fill without a reference", "use the “Remove” tab")  # the Face tab always has one
-    message = message.replace("`points` or `boxes`", "“Select” before “Subtract”")
+    message = message.replace("use the scene model", "use the “Remove” tab")
     return translate_parameters(message, _LABEL_BY_PARAMETER, "“{control}: {value}”")

@@ -1,100 +1,85 @@
-"""The Video tab's routes. Like the editor's they are stateless: each request uploads the video."""
+"""The Video tab's routes. Like the photo routes they are stateless: each request uploads the video."""
 
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
-import av
-import cv2
-import numpy as np
-from fastapi import FastAPI, Form, Request, Response, UploadFile
+from fastapi import FastAPI, File, Form, Request, Response, UploadFile
 
-from inpaintrt import InputError, VideoInpainter
-from inpaintrt.arrays import Array
+from inpaintrt import VideoInpainter
 from inpaintrt.io.encode import encode_photo
-from inpaintrt.io.photo import Photo, check_pixel_count
+from inpaintrt.io.photo import Photo
 from inpaintrt.io.video.masks import MaskSequence
-from inpaintrt.io.video.orientation import read_display_matrix, to_displayed
-from inpaintrt.io.video.pixels import read_pixels, to_planar
-from inpaintrt.io.video.sources import ContainerSource
 from inpaintrt.io.video.transcode import VideoJob, transcode_video
 from inpaintrt_demo.api.admission import AdmissionMiddleware
 from inpaintrt_demo.api.workers import Job, WorkerPool
 from inpaintrt_demo.limits import Limits
 from inpaintrt_demo.models import ModelRegistry
-from inpaintrt_demo.ui.layers import parse_layers, rasterize_layers
 from inpaintrt_demo.ui.messages import format_page_error
 from inpaintrt_demo.ui.previews import encode_photo_preview
-from inpaintrt_demo.ui.routes import EDITOR_PATH, create_form_response
+from inpaintrt_demo.ui.routes import EDITOR_PATH, create_form_response, read_hole_mask
+from inpaintrt_demo.ui.video_uploads import open_video, read_first_frame, store_upload
 
 _PREVIEW_ROUTE, _FILL_ROUTE = f"{EDITOR_PATH}/video/preview", f"{EDITOR_PATH}/video/fill"
-_LIMITS = Limits(queue=4, body_megabytes=2 * Limits.body_megabytes, megapixels=9, body_seconds=600)  # up to 4K
-_CONTAINER_FORMATS = "mov,matroska,avi,mpegts"  # not playlists, which name other files and URLs
+_LIMITS = Limits(queue=4, body_megabytes=2 * Limits.body_megabytes, body_seconds=600)
 _LOOKAHEAD = 15
 
 
 def add_video_routes(app: FastAPI, models: ModelRegistry) -> None:
-    """Add the routes that static/video.js calls to `app`. They use the first scene model of `models`."""
+    """Add the video routes that static/client.js calls to `app`, for the scene models of `models`."""
     workers = WorkerPool(format_page_error, worker_count=2)
+    progress_by_id: dict[str, str] = {}  # of the running fills
     app.add_middleware(AdmissionMiddleware, [_PREVIEW_ROUTE, _FILL_ROUTE], _LIMITS)
+
+    @app.get(f"{EDITOR_PATH}/progress")
+    async def get_progress(request_id: str) -> str:
+        return progress_by_id.get(request_id, "")
 
     @app.post(_PREVIEW_ROUTE)
     async def create_preview(request: Request, video: UploadFile) -> Response:
         def run_request(job: Job) -> Response:
-            with _store_upload(video) as path:
-                pixels = _read_first_frame(path)
-            size = {"width": pixels.shape[1], "height": pixels.shape[0]}
-            return create_form_response(size, preview=encode_photo_preview(Photo(pixels)))
+            with store_upload(video) as path:
+                frame = Photo(read_first_frame(path))
+            size = {"width": frame.pixels.shape[1], "height": frame.pixels.shape[0]}
+            return create_form_response(size, image=encode_photo(frame, "PNG"), preview=encode_photo_preview(frame))
 
         return await workers.run_job(request, run_request)
 
     @app.post(_FILL_ROUTE)
     async def fill_video(
-        request: Request, video: UploadFile, layers: UploadFile, lookahead: Annotated[bool, Form()] = False
+        request: Request,
+        request_id: str,
+        video: UploadFile,
+        layers: UploadFile,
+        model: Annotated[str, Form()],
+        masks: Annotated[list[UploadFile] | None, File()] = None,
+        lookahead: Annotated[bool, Form()] = False,
     ) -> Response:
         def run_request(job: Job) -> Response:
-            inpaint = VideoInpainter(models.get_inpainter(None, "scene"))
-            with _store_upload(video) as path:
-                hole = rasterize_layers(parse_layers(layers.file.read()), iter(()), _read_first_frame(path).shape[:2])
-                if not cv2.hasNonZero(hole):
-                    raise InputError("nothing is marked: brush over what should go")
-                mask, output, start = path.with_name("mask.png"), path.with_name("filled.mp4"), time.perf_counter()
-                mask.write_bytes(encode_photo(Photo((hole != 0) * np.uint8(255)), "PNG"))
-                fill = partial(inpaint.fill_frames, lookahead=_LOOKAHEAD * lookahead)
-                with closing(ContainerSource(str(path), _CONTAINER_FORMATS)) as source:
-                    video_job = VideoJob(source, MaskSequence(mask), output, hole="white")
-                    frame_count = transcode_video(video_job, fill, lambda: False, job.raise_if_cancelled)
+            inpainter, frame_count = models.get_inpainter(model, "scene"), 0
+            fill = partial(VideoInpainter(inpainter).fill_frames, lookahead=_LOOKAHEAD * lookahead)
+
+            def record_frame() -> None:
+                nonlocal frame_count
+                job.raise_if_cancelled()
+                frame_count += 1
+                total = f" of {max(source.frame_count, frame_count)}" if source.frame_count else ""  # an estimate
+                progress_by_id[request_id] = f"Frame {frame_count}{total}."
+
+            with store_upload(video) as path:
+                hole_mask = read_hole_mask(layers, masks, read_first_frame(path).shape[:2])
+                mask_path, output_path = path.with_name("mask.png"), path.with_name("filled.mp4")
+                mask_path.write_bytes(encode_photo(Photo(hole_mask), "PNG"))
+                start = time.perf_counter()
+                try:
+                    with closing(source := open_video(path)):
+                        video_job = VideoJob(source, MaskSequence(mask_path), output_path, hole="white")
+                        transcode_video(video_job, fill, lambda: False, record_frame)
+                finally:
+                    progress_by_id.pop(request_id, None)
                 rate = frame_count / (time.perf_counter() - start)
-                summary = f"{frame_count} frames at {rate:.0f} per second, backend {inpaint.inpainter.backend}"
-                return Response(output.read_bytes(), media_type="video/mp4", headers={"X-Summary": summary})
+                summary = f"{frame_count} frames at {rate:.1f} per second, backend {inpainter.backend}"
+                return create_form_response({"summary": summary}, video=output_path.read_bytes())
 
         return await workers.run_job(request, run_request)
-
-
-@contextmanager
-def _store_upload(upload: UploadFile) -> Iterator[Path]:
-    """Yield a copy in a temporary directory, whose path is removed from error messages."""
-    with TemporaryDirectory() as directory:
-        path = Path(directory, "the video")
-        with path.open("wb") as file:
-            shutil.copyfileobj(upload.file, file)
-        try:
-            yield path
-        except InputError as error:
-            message = str(error).replace(str(path.with_name("_"))[:-1], "")
-            raise InputError(message.replace("write a .mkv file", "use the command inpaintrt video")) from error
-
-
-def _read_first_frame(path: Path) -> Array:
-    with closing(ContainerSource(str(path), _CONTAINER_FORMATS)) as source:
-        context = source.stream.codec_context
-        check_pixel_count(context.width * context.height, "the video", int(_LIMITS.megapixels * 1e6))
-        for frame in source.read_items():
-            if isinstance(frame, av.VideoFrame):
-                return np.ascontiguousarray(to_displayed(read_pixels(to_planar(frame)), read_display_matrix(frame)))
-    raise InputError("the video has no frames")

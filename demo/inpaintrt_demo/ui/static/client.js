@@ -1,6 +1,6 @@
 // Requests to the routes in routes.py, video.py and benchmark.py. File names stay in the browser.
 
-const HEARTBEAT_INTERVAL_MS = 3000;
+const HEARTBEAT_INTERVAL_MS = 500;
 const HEARTBEAT_TIMEOUT_MS = 20000;
 
 class ConnectionError extends Error {
@@ -16,24 +16,27 @@ export function formatError(prefix, error) {
 
 const resolveUrl = (route) => new URL(route, import.meta.url);
 
-/** Abort `controller` when the server stops responding. A dropped network does not fail a pending request. */
-async function monitorConnection(controller) {
-  while (true) {
+/** Poll the progress of a request, and abort `controller` when the server stops responding, as on a dropped network. */
+async function monitorRequest(query, controller, onProgress) {
+  const { signal } = controller;
+  while (!signal.aborted) {
     await new Promise((resolve) => setTimeout(resolve, HEARTBEAT_INTERVAL_MS));
-    if (controller.signal.aborted) return;
     const timer = setTimeout(() => controller.abort(), HEARTBEAT_TIMEOUT_MS);
-    await fetch(resolveUrl("config"), { signal: controller.signal }).catch(() => controller.abort());
+    const response = await fetch(resolveUrl(`progress${query}`), { signal }).catch(() => controller.abort());
+    const progress = response?.ok && (await response.json().catch(() => ""));
     clearTimeout(timer);
+    if (progress) onProgress?.(progress);
   }
 }
 
 /** Return `parseBody(response)`. Throws ConnectionError, or an Error with the server's message. */
-async function sendRequest(route, options, parseBody) {
+async function sendRequest(route, { onProgress, ...options }, parseBody) {
   const controller = new AbortController();
   const signal = AbortSignal.any([controller.signal, options.signal].filter(Boolean));
-  monitorConnection(controller);
+  const query = `?request_id=${crypto.getRandomValues(new BigUint64Array(2)).join("")}`;
+  monitorRequest(query, controller, onProgress);
   try {
-    const response = await fetch(resolveUrl(route), { ...options, signal });
+    const response = await fetch(resolveUrl(route + query), { ...options, signal });
     if (response.ok) return await parseBody(response);
     const { detail } = await response.json().catch(() => ({}));
     throw new Error(detail ?? `the server failed with status ${response.status}`);
@@ -44,18 +47,15 @@ async function sendRequest(route, options, parseBody) {
   }
 }
 
-function createFormData(entries) {
+/** Post `entries`, pairs of a name and a string or Blob. Returns the response's fields and its files. */
+async function postForm(route, entries, signal, onProgress) {
   const body = new FormData();
   for (const [name, value] of entries) if (value) body.append(name, value);
-  return body;
-}
-
-/** Post `entries`, pairs of a name and a string or Blob. Returns the response's fields, `file` and `preview`. */
-async function postForm(route, entries, signal) {
-  const body = createFormData(entries);
-  const form = await sendRequest(route, { method: "POST", body, signal }, (response) => response.formData());
-  const result = { ...JSON.parse(form.get("fields")), preview: await createImageBitmap(form.get("preview")) };
-  return form.has("image") ? { ...result, file: form.get("image") } : result;
+  const options = { method: "POST", body, signal, onProgress };
+  const form = await sendRequest(route, options, (response) => response.formData());
+  const { fields, image, preview, video } = Object.fromEntries(form);
+  const files = video ? { file: new Blob([video], { type: "video/mp4" }) } : { file: image };
+  return { ...JSON.parse(fields), ...files, preview: preview && (await createImageBitmap(preview)) };
 }
 
 export function fetchText(route) {
@@ -73,7 +73,7 @@ export async function fetchExample(name, signal) {
 
 /** Return `{file, preview, width, height}`. */
 export async function requestPreview(file, signal) {
-  return { file, ...(await postForm("preview", [["image", file]], signal)) };
+  return { ...(await postForm("preview", [["image", file]], signal)), file };
 }
 
 /** Return a mask layer: `file` is the hole at the size of `photo`. `hole` is "white", "black" or "". */
@@ -81,30 +81,25 @@ export async function requestMaskLayer(photo, mask, hole, signal) {
   return { type: "mask", ...(await postForm("mask", Object.entries({ image: photo.file, mask, hole }), signal)) };
 }
 
-/** Return a mask layer for `prompts`, each of which is `{kind: "point" | "box" | "exclude", coordinates}`. */
-export async function requestSelectionLayer(photo, prompts, signal) {
-  const fields = prompts.map(({ kind, coordinates }) => [kind, coordinates.join()]);
-  return { type: "mask", prompts, ...(await postForm("select", [["image", photo.file], ...fields], signal)) };
+/** Return the layer for `prompt`, `{kind: "point" | "box" | "exclude", coordinates}`, which follows `history`. */
+export async function requestSelection(photo, prompt, history, signal) {
+  const [type, route, field] =
+    prompt.kind === "exclude"
+      ? ["subtraction", "subtract", ["prompts", JSON.stringify([...history, prompt])]]
+      : ["mask", "select", [prompt.kind, prompt.coordinates.join()]];
+  return { type, prompt, ...(await postForm(route, [["image", photo.file], field], signal)) };
 }
 
-/** Return `{file, preview, summary, landmarks}` for the filled photo. */
-export function requestFill({ photo, layers, reference }, model, signal) {
-  const json = JSON.stringify(layers, ["type", "width", "points"]);
-  const fields = { image: photo.file, layers: new Blob([json]), reference: reference?.file, model };
-  const masks = layers.filter(({ type }) => type === "mask").map(({ file }) => ["masks", file]);
-  return postForm("fill", [...Object.entries(fields), ...masks], signal);
+/** Return `{video, file, preview, width, height}`, in which `file` is the first frame. */
+export async function requestVideoPreview(video, signal) {
+  return { video, ...(await postForm("video/preview", [["video", video]], signal)) };
 }
 
-/** Return `{file, preview, width, height}` for the video's first frame. */
-export async function requestVideoPreview(file, signal) {
-  return { file, ...(await postForm("video/preview", [["video", file]], signal)) };
-}
-
-/** Return `{file, summary}` for the filled video. */
-export function requestVideoFill(file, strokes, lookahead, signal) {
-  const body = createFormData(Object.entries({ video: file, layers: new Blob([JSON.stringify(strokes)]), lookahead }));
-  return sendRequest("video/fill", { method: "POST", body, signal }, async (response) => ({
-    file: await response.blob(),
-    summary: response.headers.get("X-Summary"),
-  }));
+/** Return `{file, summary}` for the filled photo or video. A photo also has `preview`, and a face `landmarks`. */
+export function requestFill({ photo, layers, reference }, settings, signal, onProgress) {
+  const { video, file } = photo;
+  const json = new Blob([JSON.stringify(layers, ["type", "width", "points"])]);
+  const fields = { video, image: !video && file, layers: json, reference: reference?.file, ...settings };
+  const entries = [...Object.entries(fields), ...layers.map((layer) => ["masks", layer.file])];
+  return postForm(video ? "video/fill" : "fill", entries, signal, onProgress);
 }

@@ -1,4 +1,4 @@
-// <inpaint-editor task="scene|face">: renders a Session, and turns input events into calls on it.
+// <inpaint-editor task="scene|face|video">: renders a Session, and turns input events into calls on it.
 
 import { fetchText } from "./client.js";
 import { SelectionGesture, StrokeGesture } from "./gestures.js";
@@ -12,33 +12,25 @@ class InpaintEditor extends HTMLElement {
   #session;
   #elements; // by id
   #gesture = null; // the stroke or box being drawn, which enters the session when the pointer is released
-  #listeners; // removes the listeners on `document`
+  #playerResult = null; // the result that the video player has loaded
 
   connectedCallback() {
-    if (!this.shadowRoot) this.#initialize();
-    this.#listeners = new AbortController();
-    this.#listenToDocument(this.#listeners.signal);
-  }
-
-  disconnectedCallback() {
-    this.#listeners.abort();
-  }
-
-  #initialize() {
+    if (this.shadowRoot) return;
     const task = this.getAttribute("task");
     const root = this.attachShadow({ mode: "open" });
     root.innerHTML = `<style>${stylesheet}</style>${template}`;
-    for (const element of root.querySelectorAll("[data-task]")) element.hidden = element.dataset.task !== task;
+    for (const element of root.querySelectorAll("[data-task]")) element.hidden = !element.dataset.task.includes(task);
     this.#elements = Object.fromEntries([...root.querySelectorAll("[id]")].map((element) => [element.id, element]));
     this.#session = new Session({
-      needsReference: task === "face",
+      isVideo: task === "video",
       maxFileMegabytes: config.maxFileMegabytes,
       onChange: () => this.#renderSession(),
     });
-    this.#elements.select.checked = task === "scene" && !config.selectionError;
+    this.#elements.select.checked = task !== "face" && !config.selectionError;
     this.#elements.brush.checked = !this.#elements.select.checked;
     this.#bindControls(config.tasks[task]);
     this.#bindPointer();
+    this.#bindWindow();
     this.#renderSettings();
     this.#renderSession();
   }
@@ -49,18 +41,24 @@ class InpaintEditor extends HTMLElement {
     elements.model.append(...models.map((name) => new Option(name, name)));
     for (const [name, fileNames] of Object.entries(examples)) {
       const button = Object.assign(document.createElement("button"), { textContent: name });
-      button.onclick = () => session.openExample(fileNames, elements.model.value);
+      button.onclick = () => session.openExample(fileNames, this.#readSettings());
       elements.examples.append(button);
     }
     elements["open-photo"].onclick = () => this.#chooseFile((file) => session.openPhoto(file));
     elements["open-reference"].onclick = () => this.#chooseFile((file) => session.openReference(file));
     elements["open-mask"].onclick = () => this.#chooseFile((file) => session.openMask(file, elements.hole.value));
-    elements.fill.onclick = () => session.fill(elements.model.value);
+    elements.fill.onclick = () => session.fill(this.#readSettings());
     elements.undo.onclick = () => session.undo();
     elements.redo.onclick = () => session.redo();
-    elements.clear.onclick = () => session.setLayers([]);
-    elements.download.onclick = () => this.#downloadPhoto();
+    elements.clear.onclick = () => session.update({ layers: [] });
+    elements["remove-reference"].onclick = () => session.update({ reference: null });
+    elements.download.onclick = () => this.#downloadResult();
     this.shadowRoot.addEventListener("input", () => this.#renderSettings());
+    elements.settings.onchange = () => this.#renderSession();
+  }
+
+  #readSettings() {
+    return { model: this.#elements.model.value, lookahead: this.#elements.lookahead.checked };
   }
 
   #bindPointer() {
@@ -75,10 +73,10 @@ class InpaintEditor extends HTMLElement {
     };
     mask.onpointerdown = (event) => {
       const tool = this.shadowRoot.querySelector("[name=tool]:checked").value;
-      const isStroke = ["brush", "eraser"].includes(tool);
-      if (event.button !== 0 || !event.isPrimary || (isStroke ? session.activity : !session.canSelect)) return;
+      this.#gesture = null; // a second finger starts a pinch
+      if (event.button !== 0 || !event.isPrimary || !session.canDraw) return this.#renderMask();
       mask.setPointerCapture(event.pointerId);
-      this.#gesture = isStroke
+      this.#gesture = ["brush", "eraser"].includes(tool)
         ? new StrokeGesture(tool, Math.max(size.valueAsNumber * getScale(), 1))
         : new SelectionGesture(event.altKey ? "exclude" : tool, session.state.photo, getScale());
       extendGesture(event);
@@ -88,20 +86,21 @@ class InpaintEditor extends HTMLElement {
       if (!event.isPrimary) return;
       const gesture = this.#gesture;
       this.#gesture = null;
-      if (event.type === "pointerup") gesture?.commit(session);
-      else this.#renderSession();
+      if (gesture && event.type === "pointerup") session.addLayer(gesture.layer);
+      else this.#renderMask();
     };
   }
 
   /** Keys and drops go to the visible editor. A drop that the page ignored would navigate away from it. */
-  #listenToDocument(signal) {
+  #bindWindow() {
     const session = this.#session;
-    const addListener = (type, handler) =>
-      document.addEventListener(type, (event) => this.offsetParent && handler(event), { signal });
+    const addListener = (type, handler) => addEventListener(type, (event) => this.offsetParent && handler(event));
+    addEventListener("beforeunload", (event) => this.isConnected && session.hasUnsavedEdits && event.preventDefault());
     addListener("keydown", (event) => {
       const key = event.key.toLowerCase();
       if (!(event.ctrlKey || event.metaKey) || !["y", "z"].includes(key)) return;
       event.preventDefault();
+      this.#gesture = null;
       if (key === "y" || event.shiftKey) session.redo();
       else session.undo();
     });
@@ -129,11 +128,13 @@ class InpaintEditor extends HTMLElement {
     input.click();
   }
 
-  #downloadPhoto() {
-    const { original, photo } = this.#session.state;
-    const download = photo === original ? original.name : `${original.name.replace(/\.[^.]*$/, "")}_filled.png`;
+  #downloadResult() {
+    const { original, photo, result } = (this.#session.downloadedState = this.#session.state);
+    const output = result ?? photo;
+    const suffix = result ? "_filled.mp4" : "_filled.png";
+    const download = output === original ? original.name : original.name.replace(/\.[^.]*$/, "") + suffix;
     // An untyped blob would be sniffed, and the browser might change the name's suffix.
-    const href = URL.createObjectURL(new Blob([photo.file], { type: "application/octet-stream" }));
+    const href = URL.createObjectURL(new Blob([output.file], { type: "application/octet-stream" }));
     Object.assign(document.createElement("a"), { href, download }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
@@ -141,50 +142,59 @@ class InpaintEditor extends HTMLElement {
   #renderSession() {
     const elements = this.#elements;
     const { state, activity, error, canUndo, canRedo } = this.#session;
-    const { original, photo, layers, reference } = state;
+    const { original, photo, layers, reference, result } = state;
     const isFilled = photo !== original;
+    const settings = JSON.stringify(this.#readSettings());
+    const isStale = result && (result.layers !== layers || JSON.stringify(result.settings) !== settings);
     const hasFinished = this.ariaBusy === "true" && !activity;
-    if (this.#gesture?.photo !== photo) this.#gesture = null; // a box outlasts the response to an earlier click
+    if (!this.#session.canDraw) this.#gesture = null;
     this.ariaBusy = String(Boolean(activity));
 
     elements.fill.disabled = Boolean(activity);
     elements.undo.disabled = !canUndo;
     elements.redo.disabled = !canRedo;
     elements.clear.disabled = Boolean(activity) || layers.length === 0;
-    elements.download.disabled = !photo;
-    elements.status.textContent = activity ? `${activity} Undo cancels.` : (photo?.summary ?? photo?.name ?? "");
+    elements["remove-reference"].disabled = Boolean(activity) || !reference;
+    elements.download.disabled = photo?.video ? !result || isStale : !photo;
+    const summary = (!isStale && result?.summary) || photo?.summary || photo?.name;
+    elements.status.textContent = activity ? `${activity} Undo cancels.` : (summary ?? "");
     elements.error.textContent = error;
 
-    const visibility = { error, reference, frame: photo, placeholder: !photo, "comparison-placeholder": !isFilled };
+    const visibility = { error, reference, frame: photo, placeholder: !photo, player: result, stale: isStale };
+    visibility["comparison-placeholder"] = !isFilled && !result;
     for (const id of ["comparison", "before-label", "after-label"]) visibility[id] = isFilled;
     for (const [id, isVisible] of Object.entries(visibility)) elements[id].hidden = !isVisible;
 
     for (const [id, image] of Object.entries({ photo, reference, before: original, after: photo })) {
       if (image) drawPreview(elements[id], image);
     }
+    if (result !== this.#playerResult) {
+      URL.revokeObjectURL(elements.player.src);
+      elements.player.src = (this.#playerResult = result) ? URL.createObjectURL(result.file) : "";
+    }
     if (photo) {
       this.style.setProperty("--aspect-ratio", photo.width / photo.height);
       drawLandmarks(elements.landmarks, photo, photo.landmarks ?? []);
       this.#renderMask();
     }
-    if (hasFinished) (error ? elements.error : elements.stage).scrollIntoView({ block: "nearest" });
+    if (hasFinished && !this.#gesture) (error ? elements.error : elements.stage).scrollIntoView({ block: "nearest" });
   }
 
   #renderMask() {
-    const { photo, layers } = this.#session.state;
-    drawLayers(this.#elements.mask, photo, layers.concat(this.#gesture?.layer ?? []));
-    drawPrompts(this.#elements.prompts, photo, this.#session.prompts.concat(this.#gesture?.prompt ?? []));
+    const layers = this.#session.visibleLayers.concat(this.#gesture?.layer ?? []);
+    drawLayers(this.#elements.mask, this.#session.state.photo, layers);
+    drawPrompts(this.#elements.prompts, this.#session.state.photo, layers);
   }
 
   /** Apply the controls that affect only the display. */
   #renderSettings() {
     const { size, split, landmarks, "show-landmarks": showLandmarks } = this.#elements;
     const radius = size.valueAsNumber / 2;
-    const centre = Math.ceil(radius) + 2;
-    const circle = `<circle cx="${centre}" cy="${centre}" r="${radius}" fill="none"`;
-    const svg = `<svg xmlns="http://www.w3.org/2000/svg" width="${2 * centre}" height="${2 * centre}">
+    const center = Math.ceil(radius) + 2;
+    const circle = `<circle cx="${center}" cy="${center}" r="${radius}" fill="none"`;
+    const svg = `<svg xmlns="http://www.w3.org/2000/svg" width="${2 * center}" height="${2 * center}">
       ${circle} stroke="black" stroke-width="3"/>${circle} stroke="white"/></svg>`;
-    const cursor = `url("data:image/svg+xml,${encodeURIComponent(svg)}") ${centre} ${centre}`;
+    const cursor = `url("data:image/svg+xml,${encodeURIComponent(svg)}") ${center} ${center}`;
     const { select, subtract, "selection-error": selectionError } = this.#elements;
     const isSelecting = select.checked || subtract.checked;
     this.style.setProperty("--cursor", isSelecting ? "crosshair" : `${cursor}, crosshair`);

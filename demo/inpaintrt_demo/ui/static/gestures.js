@@ -1,4 +1,4 @@
-// Pointer gestures. Each collects positions in the photo's pixels, shows its progress, and ends as one session step.
+// Pointer gestures. Each collects positions in the photo's pixels into `layer`, which ends as one session step.
 
 const MIN_BOX_SIDE = 8; // in CSS pixels; a finger moves a little during a tap
 
@@ -11,33 +11,28 @@ export class StrokeGesture {
   addPosition(position) {
     this.layer.points.push(position);
   }
-
-  commit(session) {
-    session.setLayers([...session.state.layers, this.layer]);
-  }
 }
 
 /** A click of `kind` "point" or "exclude". Dragging turns a point into a box. `scale` is photo pixels per CSS pixel. */
 export class SelectionGesture {
   #kind;
+  #photo;
   #scale;
   #start;
 
   constructor(kind, photo, scale) {
-    [this.#kind, this.photo, this.#scale] = [kind, photo, scale];
+    [this.#kind, this.#photo, this.#scale] = [kind, photo, scale];
   }
 
   addPosition(position) {
-    const limits = [this.photo.width - 1, this.photo.height - 1];
+    const limits = [this.#photo.width - 1, this.#photo.height - 1];
     const end = position.map((value, axis) => Math.min(Math.max(Math.floor(value), 0), limits[axis]));
     const start = (this.#start ??= end);
     const low = start.map((value, axis) => Math.min(value, end[axis]));
     const high = start.map((value, axis) => Math.max(value, end[axis]) + 1);
-    const isBox = this.#kind === "point" && high.every((value, axis) => value - low[axis] > MIN_BOX_SIDE * this.#scale + 1);
-    this.prompt = isBox ? { kind: "box", coordinates: [...low, ...high] } : { kind: this.#kind, coordinates: start };
-  }
-
-  commit(session) {
-    session.select(this.prompt);
+    const minSide = MIN_BOX_SIDE * this.#scale + 1;
+    const isBox = this.#kind === "point" && high.every((value, axis) => value - low[axis] > minSide);
+    const prompt = isBox ? { kind: "box", coordinates: [...low, ...high] } : { kind: this.#kind, coordinates: start };
+    this.layer = { prompt };
   }
 }

@@ -1,15 +1,15 @@
 // A linear undo history of immutable states.
 
 export class History {
-  #states;
+  states;
   #index = 0;
 
   constructor(initialState) {
-    this.#states = [initialState];
+    this.states = [initialState];
   }
 
   get current() {
-    return this.#states[this.#index];
+    return this.states[this.#index];
   }
 
   get canUndo() {
@@ -17,13 +17,13 @@ export class History {
   }
 
   get canRedo() {
-    return this.#index < this.#states.length - 1;
+    return this.#index < this.states.length - 1;
   }
 
   /** Add a copy of the current state with `changes` applied, and discard the redo states. */
   push(changes) {
     const state = { ...this.current, ...changes };
-    this.#states.splice(++this.#index, Infinity, state);
+    this.states.splice(++this.#index, Infinity, state);
   }
 
   undo() {

@@ -1,8 +1,8 @@
 // Canvas drawing, in the photo's pixel coordinates. layers.py rasterises the same layers at full resolution.
 
-const MASK_COLOUR = "#ff0080";
-const LANDMARK_COLOUR = "#00ff00";
-const EXCLUDE_COLOUR = "#000000";
+const MASK_COLOR = "#ff0080";
+const LANDMARK_COLOR = "#00ff00";
+const EXCLUDE_COLOR = "#000000";
 const OVERLAY_SIDE = 1280;
 
 /** Clear `canvas`, and return a context whose units are the pixels of `photo`. */
@@ -24,9 +24,10 @@ export function drawPreview(canvas, { preview }) {
 export function drawLayers(canvas, photo, layers) {
   const context = resetOverlay(canvas, photo);
   context.lineCap = context.lineJoin = "round";
-  for (const layer of layers) {
-    context.globalCompositeOperation = layer.type === "eraser" ? "destination-out" : "source-over";
-    if (layer.type === "mask") {
+  for (const layer of layers.filter(({ type }) => type)) {
+    const isErasing = ["eraser", "subtraction"].includes(layer.type);
+    context.globalCompositeOperation = isErasing ? "destination-out" : "source-over";
+    if (layer.preview) {
       context.drawImage(layer.preview, 0, 0, photo.width, photo.height);
       continue;
     }
@@ -39,22 +40,22 @@ export function drawLayers(canvas, photo, layers) {
     context.stroke();
   }
   context.globalCompositeOperation = "source-in";
-  context.fillStyle = MASK_COLOUR;
+  context.fillStyle = MASK_COLOR;
   context.fillRect(0, 0, photo.width, photo.height);
 }
 
-/** Draw each point as a disc with a plus or a minus sign, and each box as an outline. */
-export function drawPrompts(canvas, photo, prompts) {
+/** Draw the prompts of `layers`: each point as a disc with a plus or a minus sign, and each box as an outline. */
+export function drawPrompts(canvas, photo, layers) {
   const context = resetOverlay(canvas, photo);
   const unit = photo.width / (canvas.clientWidth || canvas.width); // one CSS pixel
   Object.assign(context, { lineWidth: 1.5 * unit, strokeStyle: "#ffffff" });
-  for (const { kind, coordinates } of prompts) {
+  for (const { kind, coordinates } of layers.flatMap(({ prompt }) => prompt ?? [])) {
     const [x, y, right, bottom] = coordinates;
     context.beginPath();
     if (kind === "box") {
       context.rect(x, y, right - x, bottom - y);
     } else {
-      context.fillStyle = kind === "point" ? MASK_COLOUR : EXCLUDE_COLOUR;
+      context.fillStyle = kind === "point" ? MASK_COLOR : EXCLUDE_COLOR;
       context.arc(x, y, 6 * unit, 0, 2 * Math.PI);
       context.fill();
       context.rect(x - 3 * unit, y, 6 * unit, 0);
@@ -66,7 +67,7 @@ export function drawPrompts(canvas, photo, prompts) {
 
 export function drawLandmarks(canvas, photo, landmarks) {
   const context = resetOverlay(canvas, photo);
-  context.fillStyle = LANDMARK_COLOUR;
+  context.fillStyle = LANDMARK_COLOR;
   for (const [x, y] of landmarks) {
     context.beginPath();
     context.arc(x + 0.5, y + 0.5, Math.max(photo.width, photo.height) / 400, 0, 2 * Math.PI);

@@ -1,20 +1,21 @@
 // The editor's only state. The screen, each fill and the download all derive from `session.state`.
 
-import { fetchExample, formatError, requestFill, requestMaskLayer, requestPreview, requestSelectionLayer } from "./client.js";
+import * as client from "./client.js";
 import { History } from "./history.js";
 
-const NO_PHOTO_MESSAGE = "there is no photo yet: use “Open a photo”, or try an example";
 const FIRST_SELECTION_LABEL = "Selecting… The first click takes longer, and first use downloads a 156 MB model.";
 
 export class Session {
-  // `original` is the photo as opened, `photo` is the latest fill of it, and `layers` is the mask drawn over `photo`.
-  // The selection is the first layer, the only one with `prompts`, so strokes correct it whatever their order.
-  #history = new History({ original: null, photo: null, layers: [], reference: null });
-  #tasks = []; // pending requests, of which the first is running
+  // `original` is the photo as opened, or the first frame of `original.video`. `layers` is the mask drawn over `photo`.
+  // Filling a photo replaces `photo` and clears the mask. Filling a video sets `result` and keeps the mask, so that
+  // the next fill starts from the original again and nothing is encoded twice.
+  #history = new History({ original: null, photo: null, layers: [], reference: null, result: null });
+  #tasks = []; // pending steps, of which the first is running
   #options;
+  downloadedState = null;
   error = "";
 
-  /** `options` is `{needsReference, maxFileMegabytes, onChange}`. */
+  /** `options` is `{isVideo, maxFileMegabytes, onChange}`. */
   constructor(options) {
     this.#options = options;
   }
@@ -28,14 +29,14 @@ export class Session {
     return this.#tasks[0]?.label;
   }
 
-  /** The selection's prompts, with those whose requests are pending. */
-  get prompts() {
-    return [...(this.state.layers[0]?.prompts ?? []), ...this.#tasks.flatMap(({ prompt }) => prompt ?? [])];
+  /** The mask's layers, followed by the pending strokes and, as layers with only a `prompt`, the pending clicks. */
+  get visibleLayers() {
+    return [...this.state.layers, ...this.#tasks.flatMap(({ layer }) => layer ?? [])];
   }
 
-  /** Whether a prompt may be added: prompts queue behind each other, but not behind a change of the photo. */
-  get canSelect() {
-    return this.#tasks.every(({ prompt }) => prompt);
+  /** Strokes and clicks queue behind any request, except one that replaces the photo under them. */
+  get canDraw() {
+    return !this.#tasks.some(({ replacesPhoto }) => replacesPhoto);
   }
 
   get canUndo() {
@@ -46,9 +47,15 @@ export class Session {
     return this.#tasks.length === 0 && this.#history.canRedo;
   }
 
-  /** Cancel the pending requests if there are any, and otherwise go back one step. */
+  get hasUnsavedEdits() {
+    const { layers, result } = this.state;
+    if (this.visibleLayers.length > 0 && (layers !== result?.layers || this.activity)) return true;
+    return this.state !== this.downloadedState && this.#history.states.some((state) => state.layers.length > 0);
+  }
+
+  /** Cancel the latest pending step if there is one, and otherwise go back one step. */
   undo() {
-    if (this.#tasks.length > 0) this.#cancelTasks(() => true);
+    if (this.#tasks.length > 0) this.#tasks.pop().controller?.abort();
     else this.#history.undo();
     this.#finishAction();
   }
@@ -58,88 +65,99 @@ export class Session {
     this.#finishAction();
   }
 
-  setLayers(layers) {
-    this.#history.push({ layers });
+  /** Apply `changes` to the state as one step. */
+  update(changes) {
+    this.#history.push(changes);
     this.#finishAction();
   }
 
-  /** Add `prompt` to the selection, as one step. */
-  select(prompt) {
-    const isFirst = !this.state.layers[0]?.prompts;
+  /** Add a stroke, or the object under `layer.prompt`, on top of the mask. */
+  addLayer(layer) {
+    const { prompt } = layer;
+    if (!prompt && !this.activity) return this.update({ layers: [...this.state.layers, layer] });
+    const listPrompts = () => this.state.layers.flatMap((earlier) => earlier.prompt ?? []);
     this.#enqueueTask({
-      label: isFirst ? FIRST_SELECTION_LABEL : "Selecting…",
+      label: listPrompts().length > 0 || !prompt ? "Selecting…" : FIRST_SELECTION_LABEL,
       errorPrefix: "Cannot select",
-      prompt,
+      layer,
       run: async (signal) => {
         const { photo, layers } = this.state;
-        const selection = await requestSelectionLayer(photo, [...(layers[0]?.prompts ?? []), prompt], signal);
-        return { layers: [selection, ...layers.filter(({ prompts }) => !prompts)] };
+        const added = prompt ? await client.requestSelection(photo, prompt, listPrompts(), signal) : layer;
+        return { layers: [...layers, added] };
       },
     });
   }
 
   openPhoto(file) {
-    this.#openFile(file, async (blob, signal) => this.#replacePhoto(await requestPreview(blob, signal), file.name));
+    const request = this.#options.isVideo ? client.requestVideoPreview : client.requestPreview;
+    this.#openFile(file, async (blob, signal) => this.#replacePhoto(await request(blob, signal), file.name), true);
   }
 
   openReference(file) {
-    this.#openFile(file, async (blob, signal) => ({ reference: await requestPreview(blob, signal) }));
+    this.#openFile(file, async (blob, signal) => ({ reference: await client.requestPreview(blob, signal) }));
   }
 
   openMask(file, hole) {
-    this.#openFile(file, async (blob, signal) => {
-      const { photo, layers } = this.state;
-      if (!photo) throw new Error(NO_PHOTO_MESSAGE);
-      return { layers: [...layers, await requestMaskLayer(photo, blob, hole, signal)] };
-    });
+    this.#openFile(file, async (blob, signal) => ({
+      layers: [...this.state.layers, await client.requestMaskLayer(this.#requirePhoto(), blob, hole, signal)],
+    }));
   }
 
   /** Open an example's photo, mask and optional reference as one step, and fill it as the next. */
-  openExample(names, model) {
+  openExample(names, settings) {
     this.#enqueueTask({
       label: "Opening the example…",
       errorPrefix: "Cannot open the example",
+      replacesPhoto: true,
       run: async (signal) => {
-        const [image, mask, reference] = await Promise.all(names.map((name) => fetchExample(name, signal)));
-        const photo = await requestPreview(image, signal);
+        const [image, mask, reference] = await Promise.all(names.map((name) => client.fetchExample(name, signal)));
+        const photo = await client.requestPreview(image, signal);
         return {
           ...this.#replacePhoto(photo, image.name),
-          layers: [await requestMaskLayer(photo, mask, "", signal)],
-          reference: reference ? { ...(await requestPreview(reference, signal)), isExample: true } : null,
+          layers: [await client.requestMaskLayer(photo, mask, "", signal)],
+          reference: reference ? { ...(await client.requestPreview(reference, signal)), isExample: true } : null,
         };
       },
-      onIdle: () => this.fill(model),
+      onIdle: () => this.fill(settings),
     });
   }
 
-  fill(model) {
-    this.#enqueueTask({
+  /** `settings` is `{model, lookahead}`. */
+  fill(settings) {
+    const task = {
       label: "Filling…",
       errorPrefix: "Cannot fill",
       isFill: true,
       run: async (signal) => {
-        const { photo, reference } = this.state;
-        if (!photo) throw new Error(NO_PHOTO_MESSAGE);
-        if (this.#options.needsReference && !reference) {
-          throw new Error("a face needs another photo of the same person: use “Open a reference”");
-        }
-        const result = await requestFill(this.state, model, signal);
-        return { photo: { width: photo.width, height: photo.height, ...result }, layers: [] };
+        const { width, height, video } = this.#requirePhoto();
+        const result = await client.requestFill(this.state, settings, signal, (progress) => {
+          task.label = `Filling… ${progress}`;
+          this.#options.onChange();
+        });
+        if (video) return { result: { ...result, settings, layers: this.state.layers } };
+        return { photo: { width, height, ...result }, layers: [] };
       },
-    });
+    };
+    this.#enqueueTask(task);
+  }
+
+  #requirePhoto() {
+    if (this.state.photo) return this.state.photo;
+    throw new Error(`nothing is open yet: use “Open a ${this.#options.isVideo ? "video" : "photo"}”`);
   }
 
   #replacePhoto(photo, name) {
     const original = { ...photo, name };
     const { reference } = this.state;
-    return { original, photo: original, layers: [], reference: reference?.isExample ? null : reference };
+    return { original, photo: original, layers: [], result: null, reference: reference?.isExample ? null : reference };
   }
 
-  #openFile(file, getChanges) {
+  #openFile(file, getChanges, replacesPhoto = false) {
     const { maxFileMegabytes } = this.#options;
     this.#enqueueTask({
       label: `Opening ${file.name}…`,
       errorPrefix: `Cannot open ${file.name}`,
+      replacesPhoto,
       run: async (signal) => {
         if (file.size > maxFileMegabytes * 1e6) throw new Error(`the file is over the limit of ${maxFileMegabytes} MB`);
         // A File is read from disk at each use, and the file there may change.
@@ -149,30 +167,27 @@ export class Session {
   }
 
   /**
-   * Tasks run in order, each on the state that the one before left. Any new task supersedes a pending fill.
+   * Tasks run in order, each on the state that the one before left. Any but a stroke or click cancels a pending fill.
    * `task.run(signal)` returns the changes to the state, and `task.onIdle` follows it if no other task is waiting.
    */
   #enqueueTask(task) {
-    this.#cancelTasks(({ isFill }) => isFill);
-    this.#tasks.push({ ...task, controller: new AbortController() });
-    if (this.#tasks.length === 1) this.#runFirstTask();
+    if (!task.layer && this.#tasks[0]?.isFill) this.#tasks.shift().controller.abort();
+    this.#tasks.push(task);
+    this.#runFirstTask();
     this.#finishAction();
   }
 
-  #cancelTasks(predicate) {
-    for (const task of this.#tasks.filter(predicate)) task.controller.abort();
-    this.#tasks = this.#tasks.filter((task) => !predicate(task));
-  }
-
   async #runFirstTask() {
-    const [{ run, controller, errorPrefix, onIdle }] = this.#tasks;
-    const [{ value: changes, reason: error }] = await Promise.allSettled([run(controller.signal)]);
-    if (controller.signal.aborted) return;
+    const [task] = this.#tasks;
+    if (!task || task.controller) return;
+    const { signal } = (task.controller = new AbortController());
+    const [{ value: changes, reason: error }] = await Promise.allSettled([task.run(signal)]);
+    if (signal.aborted) return;
     this.#tasks.shift();
-    if (error) this.error = formatError(errorPrefix, error);
+    if (error) this.error = client.formatError(task.errorPrefix, error);
     else this.#history.push(changes);
-    if (this.#tasks.length > 0) this.#runFirstTask();
-    else if (!error) onIdle?.();
+    if (!error && !this.activity) task.onIdle?.();
+    this.#runFirstTask();
     this.#options.onChange();
   }
 
