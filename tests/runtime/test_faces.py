@@ -1,3 +1,5 @@
+from unittest import TestCase
+
 import cv2
 import numpy as np
 import pytest
@@ -38,6 +40,69 @@ def test_masked_eyes_are_filled_without_a_reference(face, scene):
     assert compute_psnr(result[hole], PHOTO[hole]) > compute_psnr(scene(PHOTO, MASK)[hole], PHOTO[hole]) + 1
 
 
+@pytest.mark.parametrize("gain", [(0.3, 0.7, 1.5), (0.9, 0.5, 0.2)], ids=["blue", "brown"])
+@pytest.mark.parametrize("is_mouth_masked", [False, True], ids=["mirror image", "mean face"])
+def test_a_masked_eye_gets_the_color_of_the_visible_eye(face, gain, is_mouth_masked):
+    photo = np.where(draw_spot(*EYES[1].astype(int))[..., None], (PHOTO * gain).clip(0, 255).astype(np.uint8), PHOTO)
+    left_iris, right_iris = (draw_spot(*center.astype(int), radius=2) > 0 for center in EYES)
+    mask = draw_lower_face_mask() * is_mouth_masked
+    mask[90:112, 188:218] = 255
+    tinted, plain = (face(x, mask)[left_iris].mean(0) for x in (photo, PHOTO))
+    expected = photo[right_iris].mean(0) - PHOTO[right_iris].mean(0)
+    assert np.linalg.norm(tinted - plain - expected) < 0.6 * np.linalg.norm(expected)
+
+
+def test_a_masked_eye_takes_its_detail_from_the_visible_eye(face):
+    photo, mask = cv2.resize(PHOTO[:256, 96:352], (512, 512)), np.zeros((512, 512), np.uint8)
+    photo = cv2.add(photo, np.random.default_rng(0).normal(0, 6, photo.shape), dtype=cv2.CV_8U)  # fine skin texture
+    mask[180:224, 184:244] = 255
+    both_eyes_mask = mask | np.roll(mask, 90, axis=1)
+    mirrored, generated = (
+        cv2.Laplacian(face(photo, x), cv2.CV_32F)[184:220, 188:240].std() for x in (mask, both_eyes_mask)
+    )
+    assert mirrored > 2 * generated
+
+
+@pytest.mark.parametrize(
+    "make_copy",
+    [
+        np.copy,
+        lambda photo: cv2.imdecode(cv2.imencode(".jpg", photo, [cv2.IMWRITE_JPEG_QUALITY, 75])[1], cv2.IMREAD_COLOR),
+        lambda photo: cv2.resize(photo, (384, 384), interpolation=cv2.INTER_AREA),
+    ],
+    ids=["identical", "JPEG", "downscaled"],
+)
+def test_the_photo_is_ignored_as_its_own_reference(face, make_copy):
+    mask = cv2.line(np.zeros_like(MASK), (195, 115), (250, 150), 255, 5)
+    damaged = np.where(mask[..., None], np.uint8([0, 200, 0]), PHOTO)
+    with TestCase().assertLogs("inpaintrt", "WARNING") as logs:
+        assert np.array_equal(face(damaged, mask, make_copy(damaged)), face(PHOTO, mask))
+    assert "`reference` is ignored" in logs.output[0]
+
+
+def test_the_next_photo_of_a_burst_is_used_as_a_reference(face):
+    next_photo = np.roll(PHOTO, 1, axis=1)
+    guided, unguided = (compute_psnr(face(PHOTO, MASK, x)[MASK > 0], PHOTO[MASK > 0]) for x in (next_photo, None))
+    assert guided > unguided + 0.5
+
+
+@pytest.mark.parametrize("reference", [REFERENCE, None], ids=["reference", "no reference"])
+@pytest.mark.parametrize("window", [np.s_[:, 186:], np.s_[82:, :268]], ids=["left", "top right"])
+def test_a_face_at_the_border_is_filled(face, scene, window, reference):
+    photo, mask = PHOTO[window], MASK[window]
+    assert_filled(result := face(photo, mask, reference), photo, mask)
+    error, scene_error = (np.abs(x.astype(int) - photo)[mask > 0].mean() for x in (result, scene(photo, mask)))
+    assert error < scene_error
+
+
+def test_an_eye_beyond_the_border_is_not_mirrored(face):
+    mask = np.zeros_like(MASK)
+    mask[92:115, 233:262] = 255
+    gray = cv2.cvtColor(face(PHOTO[:, 214:], mask[:, 214:]), cv2.COLOR_RGB2GRAY)
+    eye, cheek = gray[98:109, 26:40], gray[116:122, 26:40]
+    assert eye.min() < 0.6 * cheek.mean()
+
+
 def test_the_fill_takes_its_detail_from_the_reference(face):
     fills = (face(PHOTO, MASK, reference) for reference in (REFERENCE, cv2.blur(REFERENCE, (7, 7))))
     sharp, soft = (cv2.Laplacian(fill, cv2.CV_32F)[MASK > 0].std() for fill in fills)
@@ -71,9 +136,10 @@ def test_opencv_agrees_with_onnx_runtime(face):
     assert compute_psnr(*(x(PHOTO, MASK, REFERENCE)[MASK > 0] for x in (face, Inpainter("face", "opencv")))) > 45
 
 
-def test_command_line(tmp_path, face):
+def test_the_command_line_gives_the_fill_of_the_library(tmp_path, face):
     fill = ("fill", *samples.FACE, "-o", tmp_path / "out.png", "--backend", "cpu")
-    assert_cli_error("--reference", *fill, "--model", "face")
+    assert_cli_success(*fill, "--model", "face")
+    assert np.array_equal(read_rgb(tmp_path / "out.png"), face(PHOTO, MASK))
     assert_cli_error("face model", *fill, "--model", "scene", "--reference", samples.FACE_REFERENCE)
     assert_cli_success(*fill, "--reference", samples.FACE_REFERENCE)
     assert np.array_equal(read_rgb(tmp_path / "out.png"), face(PHOTO, MASK, REFERENCE))
@@ -85,29 +151,30 @@ def draw_lower_face_mask():
     return mask
 
 
-def draw_spot(x, y):
-    return cv2.circle(np.zeros_like(MASK), (x, y), 4, 255, -1)
+def draw_spot(x, y, radius=4):
+    return cv2.circle(np.zeros_like(MASK), (x, y), radius, 255, -1)
 
 
-@pytest.mark.parametrize(("tone", "tolerance"), [((1, 1, 1), 0), ((1, 0.87, 0.68), 2)], ids=["grey", "sepia"])
-def test_monochrome_portrait_gets_a_monochrome_fill(face, tone, tolerance):
+@pytest.mark.parametrize(("tone", "tolerance"), [((1, 1, 1), 0), ((1, 0.87, 0.68), 2)], ids=["gray", "sepia"])
+@pytest.mark.parametrize("reference", [REFERENCE, None], ids=["reference", "no reference"])
+def test_monochrome_portrait_gets_a_monochrome_fill(face, tone, tolerance, reference):
     photo = np.rint(cv2.cvtColor(PHOTO, cv2.COLOR_RGB2GRAY)[..., None] * tone).astype(np.uint8)
     mask = cv2.circle(np.zeros_like(MASK), (223, 145), 22, 255, -1)
-    assert_filled(result := face(photo, mask, REFERENCE), photo, mask)
+    assert_filled(result := face(photo, mask, reference), photo, mask)
     fill = result[mask > 0].astype(int)
     assert np.abs(fill - fill[:, :1] * tone).max() <= tolerance
 
 
-@pytest.mark.parametrize("background_colour", [(170, 50, 190), (40, 70, 200)])
-def test_the_reference_background_does_not_tint_the_jaw(face, background_colour):
+@pytest.mark.parametrize("background_color", [(170, 50, 190), (40, 70, 200)])
+def test_the_reference_background_does_not_tint_the_jaw(face, background_color):
     landmarks = face.find_landmarks(PHOTO, MASK * 0)
     head = cv2.convexHull(np.rint(np.vstack([landmarks, landmarks[17:27] - [0, 40]])).astype(np.int32))
     on_head = cv2.fillConvexPoly(np.zeros_like(MASK), head, 1)[..., None]
     mask = draw_lower_face_mask()
-    grey = cv2.cvtColor(np.uint8([[background_colour]]), cv2.COLOR_RGB2GRAY).item()
+    gray = cv2.cvtColor(np.uint8([[background_color]]), cv2.COLOR_RGB2GRAY).item()
     fills = [
-        face(PHOTO, mask, np.where(on_head, PHOTO, np.uint8(colour)), texture=False)
-        for colour in (background_colour, grey)
+        face(PHOTO, mask, np.where(on_head, PHOTO, np.uint8(color)), texture=False)
+        for color in (background_color, gray)
     ]
     tinted, neutral = (cv2.cvtColor(fill, cv2.COLOR_RGB2YCrCb)[mask > 0, 1:].astype(int) for fill in fills)
     assert np.percentile(np.abs(tinted - neutral), 99) <= 3
@@ -133,7 +200,8 @@ def test_hole_far_from_the_head_is_an_error(face):
 
 
 @pytest.mark.parametrize(
-    "photo", [PHOTO[..., 1], np.dstack([PHOTO, MASK | 255]), PHOTO * np.uint16(257)], ids=["grey", "RGBA", "16-bit"]
+    "photo", [PHOTO[..., 1], np.dstack([PHOTO, MASK | 255]), PHOTO * np.uint16(257)], ids=["gray", "RGBA", "16-bit"]
 )
 def test_every_layout_is_filled(face, photo):
-    assert_filled(face(photo, MASK, REFERENCE), photo, MASK)
+    for reference in (REFERENCE, None):
+        assert_filled(face(photo, MASK, reference), photo, MASK)

@@ -6,7 +6,7 @@ import numpy as np
 from inpaintrt.arrays import Array, expand_window, find_bounds, resize
 
 _MARGIN = 3  # pixels
-_MIN_FRINGE_CHROMA = 6.0  # grey levels between the inner and the outer edge of the margin
+_MIN_FRINGE_CHROMA = 6.0  # gray levels between the inner and the outer edge of the margin
 
 
 def blend_boundary(fill: Array, photo: Array, hole: Array, radius: float) -> Array:
@@ -26,7 +26,7 @@ def blend_boundary(fill: Array, photo: Array, hole: Array, radius: float) -> Arr
 
 
 def hide_fringe(photo: Array, hole: Array) -> Array:
-    """Widen `hole`, which is 0 or 255, where a tight mask left a coloured fringe of the removed object.
+    """Widen `hole`, which is 0 or 255, where a tight mask left a colored fringe of the removed object.
 
     Elsewhere the margin stays visible, since it is the network's best context.
     """

@@ -10,17 +10,15 @@ import numpy as np
 from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size, resize, to_rgb8
 from inpaintrt.backends.session import InferenceSession
 from inpaintrt.errors import InputError
-from inpaintrt.pipelines.face.geometry import MIRRORED, Frame, extract_crop, get_upright_frame, transform_points
+from inpaintrt.pipelines.face.geometry import Frame, extract_crop, get_upright_frame, mirror_landmarks, transform_points
 
 _DETECTOR_STRIDE = 8  # pixels
 _MAX_FACE_RADIUS = 56  # half of the largest frame that the detector finds
 _MIN_SEARCH_SIDE = 28  # of the coarsest image that is searched
 _MIN_SCORE = 0.3
 _MAX_CANDIDATES = 12
-_EXPENSIVE_PIXEL_COUNTS = (
-    160 * 160,
-    512 * 512,
-)  # pixels of a search at full size, which only tiny faces need, and of a downscaled one
+# Pixels of a search at full size, which only tiny faces need, and of a downscaled one.
+_EXPENSIVE_PIXEL_COUNTS = (160 * 160, 512 * 512)
 _REFINEMENT_PASSES = 3
 
 
@@ -85,7 +83,7 @@ class FaceFinder:
         for _ in range(_REFINEMENT_PASSES):
             image, mask = (np.stack([x, x[:, ::-1]]) for x in extract_crop(pixels, hole, frame, size))
             unmirrored, mirrored = self._run_predictor(image, mask[..., None])
-            mirrored = mirrored[MIRRORED] * [-1, 1] + [size - 1, 0]
+            mirrored = mirror_landmarks(mirrored, size)
             points = transform_points((unmirrored + mirrored) / 2, frame.to_photo(size))
             frame = get_upright_frame(points)
             if frame.side < 4:

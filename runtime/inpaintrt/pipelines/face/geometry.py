@@ -42,6 +42,11 @@ class Frame:
         last = np.clip(self.center + radius + 1, first + 1, limit).astype(int)
         return slice(int(first[1]), int(last[1])), slice(int(first[0]), int(last[0]))
 
+    def draw_outside_mask(self, shape: tuple[int, ...], size: int) -> Array:
+        """Return a crop of `size` that is 1 beyond the border of a photo of `shape`, and 0 elsewhere."""
+        inside = np.zeros(shape[:2], np.uint8)
+        return cv2.warpAffine(inside, self.to_crop(size), (size, size), flags=cv2.INTER_NEAREST, borderValue=(1,))
+
 
 def _build_rotation(angle: float) -> Array:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -68,6 +73,17 @@ def get_bounding_frame(landmarks: Array, angle: float = 0.0) -> Frame:
 def get_upright_frame(landmarks: Array) -> Frame:
     """Return the frame in which the eyes are level."""
     return get_bounding_frame(landmarks, get_roll_angle(landmarks))
+
+
+def mirror_landmarks(landmarks: Array, size: int) -> Array:
+    """Return the landmarks of the horizontally flipped crop of `size`."""
+    return landmarks[MIRRORED] * [-1, 1] + [size - 1, 0]
+
+
+def compute_asymmetry(landmarks: Array) -> float:
+    """Return the mean difference of the coordinates from their mirror images, as a fraction of the upright frame."""
+    points = transform_points(landmarks, get_upright_frame(landmarks).to_crop(1))
+    return float(np.abs(mirror_landmarks(points, 1) - points).mean())
 
 
 def extract_crop(pixels: Array, hole: Array | None, frame: Frame, size: int) -> tuple[Array, Array]:

@@ -1,12 +1,14 @@
 """The face pipeline: detection, landmarks, identity encoding and completion."""
 
-import numpy as np
+import logging
 
 from inpaintrt.arrays import Array
 from inpaintrt.backends.registry import Model
 from inpaintrt.pipelines.canvas import Canvas
-from inpaintrt.pipelines.face.complete import Reference, complete_face, encode_reference
+from inpaintrt.pipelines.face.complete import Reference, complete_face, encode_reference, is_same_photo
 from inpaintrt.pipelines.face.finder import FaceFinder
+
+log = logging.getLogger("inpaintrt")
 
 
 class FacePipeline:
@@ -45,7 +47,7 @@ class FacePipeline:
             InputError: The hole touches no face, or another model encoded `reference`.
         """
         landmarks = self.find_landmarks(canvas.pixels, canvas.pending)
-        if reference is None:
-            flat = np.full_like(canvas.pixels, canvas.pixels[canvas.pending == 0].mean(0))
-            reference = encode_reference(flat, landmarks, self._encoder)
-        complete_face(canvas, landmarks, reference, self._generator)
+        if reference and is_same_photo(reference, canvas):
+            log.warning("`reference` is ignored: it is the photo itself, and would restore what the mask covers")
+            reference = None
+        complete_face(canvas, landmarks, reference, self._encoder, self._generator)

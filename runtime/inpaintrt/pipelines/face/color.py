@@ -1,12 +1,13 @@
-"""Keeping colours that are not in the photo out of a generated face. Crops are [S,S,3] RGB uint8."""
+"""Matching the colors of a reference and of a generated face to the photo. Crops are [S,S,3] RGB uint8."""
 
 import cv2
 import numpy as np
 
 from inpaintrt.arrays import Array, resize
+from inpaintrt.pipelines.face.regions import draw_irises, find_visible_iris
 
 _GRID_SIDE = 16
-# Grey levels of chroma that a tone curve may leave unexplained. Of 749 training faces, every colour one leaves over 10.
+# Gray levels of chroma that a tone curve may leave unexplained. Of 749 training faces, every color one leaves over 10.
 _MAX_MONOCHROME_RESIDUAL = 8.0
 _MIN_MONOCHROME_FRACTION = 0.98
 
@@ -28,22 +29,36 @@ def match_background(reference: Array, reference_face: Array, image: Array, back
     weighted = np.dstack([image * is_background[..., None], is_background])
     sums = cv2.GaussianBlur(resize(weighted, _GRID_SIDE, _GRID_SIDE), (0, 0), 1.5)
     sums = sums + 1e-3 * np.mean(sums, (0, 1)) + 1e-7  # far from any background, its mean; with none, neutral
-    colours = resize(np.rint(sums[..., :3] / sums[..., 3:]).astype(np.uint8), size, size)
-    target = cv2.cvtColor(colours, cv2.COLOR_RGB2YCrCb)
+    colors = resize(np.rint(sums[..., :3] / sums[..., 3:]).astype(np.uint8), size, size)
+    target = cv2.cvtColor(colors, cv2.COLOR_RGB2YCrCb)
     target[..., 0] = cv2.cvtColor(reference, cv2.COLOR_RGB2GRAY)
     opacity = cv2.GaussianBlur((reference_face == 0).astype(np.float32), (0, 0), size / 100)
     return cv2.blendLinear(cv2.cvtColor(target, cv2.COLOR_YCrCb2RGB), reference, opacity, 1 - opacity)
 
 
+def match_iris_color(face: Array, hole_mask: Array, landmarks: Array) -> Array:
+    """Shift the color of an iris that was generated in `hole_mask` to that of the visible one, if there is one."""
+    iris_masks = draw_irises(landmarks, hole_mask.shape, (0.5, 0.9))
+    index = find_visible_iris(iris_masks, hole_mask)
+    if index is None:
+        return face
+    visible, generated = iris_masks[index] * (1 - hole_mask), iris_masks[1 - index] * hole_mask
+    if not generated.any():
+        return face
+    shift = np.median(face[visible != 0], axis=0) - np.median(face[iris_masks[1 - index] != 0], axis=0)
+    alpha = cv2.GaussianBlur(generated / np.float32(255), (0, 0), len(face) / 256)
+    return cv2.add(face, alpha[..., None] * shift, dtype=cv2.CV_8U)
+
+
 def fit_tone_curve(pixels: Array) -> Array | None:
-    """Return the [256,3] colour of each luma if the [N,3] `pixels` are black and white or toned, else None."""
+    """Return the [256,3] color of each luma if the [N,3] `pixels` are black and white or toned, else None."""
     if not len(pixels):
         return None
     luma = cv2.cvtColor(pixels[None], cv2.COLOR_RGB2GRAY)[0]
     chroma, levels = pixels - luma[:, None].astype(np.float32), np.arange(256)
     basis = np.vander(levels.clip(luma.min(), luma.max()) / 255, 4)
     is_inlier = np.ones(len(pixels), bool)
-    for _ in range(2):  # the second fit leaves out coloured specks
+    for _ in range(2):  # the second fit leaves out colored specks
         chroma_by_luma = basis @ np.linalg.lstsq(basis[luma[is_inlier]], chroma[is_inlier], rcond=1e-4)[0]
         is_inlier = np.abs(chroma - chroma_by_luma[luma]).max(1) <= _MAX_MONOCHROME_RESIDUAL
         if is_inlier.mean() < _MIN_MONOCHROME_FRACTION:
@@ -55,5 +70,5 @@ def fit_tone_curve(pixels: Array) -> Array | None:
 
 
 def apply_tone_curve(image: Array, curve: Array) -> Array:
-    """Replace each pixel with the colour that `curve` gives its luma."""
+    """Replace each pixel with the color that `curve` gives its luma."""
     return np.take(curve, np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8), axis=0)
