@@ -22,8 +22,8 @@ def test_a_conflicting_architecture_is_rejected(field):
         (["landmarks", "--preset", "base"], "the landmarks network has edge, paper"),
         (["scene", "--preset", "base", "--ablation", "no-fusion"], "scene-attention has none"),
         (["scene", "--landmarks", "points.csv"], "--landmarks is for train detector or face or landmarks"),
-        (["scene", "--set", "rate=1"], "rate is now named learning_rate"),
-        (["scene", "--set", "weights.style=1"], "weights.style is now named loss_weights.style"),
+        (["scene", "--set", "rate=1"], "use NAME=VALUE with one of"),
+        (["scene", "--set", "weights.style=1"], "loss_weights.style"),
         (["scene", "--set", "loss_weights.unknown=1"], "use NAME=VALUE"),
     ],
 )

@@ -8,7 +8,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from inpaintrt.errors import InputError
 from inpaintrt_train.losses.vgg import Backbone
-from inpaintrt_train.migrations import rename_setting
 from inpaintrt_train.network import Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -114,8 +113,6 @@ def parse_overrides(assignments: Sequence[str], *configs: Settings) -> dict[str,
     changes = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
-        if (current_name := rename_setting(name)) != name:
-            raise InputError(f"--set {assignment}: {name} is now named {current_name}")
         if not equals or name not in names:
             raise InputError(f"--set {assignment}: use NAME=VALUE with one of {', '.join(names)}")
         try:

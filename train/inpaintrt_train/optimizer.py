@@ -23,7 +23,11 @@ def _orthogonalize(matrices: Tensor) -> Tensor:
 
 
 class MuonAdam(torch.optim.AdamW):
-    """AdamW, except that groups marked `muon` take orthogonalised steps. `torch.optim.Muon` rejects kernels."""
+    """AdamW, except that groups marked `muon` take orthogonalized steps.
+
+    `torch.optim.Muon` rejects convolution kernels. timm's Muon iterates in bfloat16, one matrix at a time, which takes
+    twice as long on a CPU without bfloat16 instructions.
+    """
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
