@@ -20,8 +20,8 @@ from inpaintrt_train.evaluation.sheets import make_contact_sheet
 
 log = logging.getLogger("inpaintrt.eval")
 SIZE = 128
-DEFAULT_METHOD = "right reference"
-_METHODS = (BASELINE_METHOD, DEFAULT_METHOD, "stranger")
+DEFAULT_METHOD, NO_REFERENCE_METHOD = "right reference", "no reference"
+_REFERENCE_METHODS = (DEFAULT_METHOD, "stranger")
 _SHEET_ROW_COUNT = 8
 
 
@@ -36,9 +36,10 @@ def compute_landmark_error(prediction: Array, target: Array) -> float:
     return float(np.linalg.norm(prediction - target, axis=1).mean() / np.linalg.norm(target[45] - target[36]))
 
 
-def _load_views(
+def load_views(
     inpaint: Inpainter, data_directory: Path, identities_path: Path | None, landmarks_path: Path | None
 ) -> list[list[View]]:
+    """Return each person's photos as crops of `SIZE`, without those that show no face."""
     people = find_people([data_directory], identities_path)
     listed = (
         read_landmarks(landmarks_path, [path for paths in people.values() for path in paths]) if landmarks_path else {}
@@ -62,6 +63,18 @@ def _load_views(
     return [views for views in groups if views]
 
 
+def select_references(people: list[list[View]], person_index: int, index: int) -> list[View]:
+    """Return the matched and the mismatched reference for view `index` of a person who has several.
+
+    The first is the next view in the other half of the person's sorted photos, which for names such as EXPRESSION_POSE
+    changes both. The second is that view of the next person.
+    """
+    half = len(people[person_index]) // 2
+    other_index = (half if index < half else 0) + (index + 1) % half
+    groups = people[person_index], people[(person_index + 1) % len(people)]
+    return [views[other_index % len(views)] for views in groups]
+
+
 def score_faces(
     inpaint: Inpainter,
     data_directory: Path,
@@ -69,11 +82,10 @@ def score_faces(
     landmarks_path: Path | None,
     with_fid: bool = False,
 ) -> tuple[dict[str, Any], Array]:
-    """Return the report, and a sheet of faces under several references.
+    """Return the report, and a sheet of faces filled with no reference, the person's and a stranger's.
 
-    A photo's reference is the next view in the other half of its person's sorted photos, which for names such as
-    EXPRESSION_POSE changes both. The mismatched reference is that view of the next person.
-    A person with one photo counts for the landmarks alone.
+    The last two need two or more people, one of them with several photos. A person with one photo then counts for the
+    landmarks alone, so that all methods are scored on the same photos.
 
     Args:
         inpaint: A face model.
@@ -85,49 +97,36 @@ def score_faces(
     Raises:
         InputError: No face could be scored.
     """
-    people, hole = _load_views(inpaint, data_directory, identities_path, landmarks_path), make_center_hole(SIZE)
-    accumulator = ScoreAccumulator(_METHODS, with_fid)
+    people, hole = load_views(inpaint, data_directory, identities_path, landmarks_path), make_center_hole(SIZE)
+    has_pairs = len(people) > 1 and max(map(len, people)) > 1
+    methods = (BASELINE_METHOD, *(_REFERENCE_METHODS if has_pairs else ()), NO_REFERENCE_METHOD)
+    accumulator = ScoreAccumulator(methods, with_fid)
     scores, errors, missed_count, sheet = [], [], 0, list[list[Array]]()
     for person_index, views in enumerate(people):
         for index, view in enumerate(views):
             try:
-                errors.append(
-                    [
-                        compute_landmark_error(inpaint.find_landmarks(view.crop, x), view.landmarks)
-                        for x in (0 * hole, hole)
-                    ]
-                )
+                predictions = [inpaint.find_landmarks(view.crop, mask) for mask in (0 * hole, hole)]
             except InputError:
                 missed_count += 1
                 continue
-            if len(views) < 2 or len(people) < 2:
+            errors.append([compute_landmark_error(points, view.landmarks) for points in predictions])
+            if has_pairs and len(views) < 2:
                 continue
-            half = len(views) // 2
-            other = (half if index < half else 0) + (index + 1) % half
-            is_on_sheet = len(sheet) < _SHEET_ROW_COUNT and index == person_index % len(views)
-            groups = (people[(person_index + step) % len(people)] for step in range(3 if is_on_sheet else 2))
-            references = [group[other % len(group)] for group in groups]
-            fills = [time_fill(inpaint, view.crop, hole, selected.reference) for selected in references]
-            scores.append(
-                accumulator.add_photo("centre", view.crop, [time_fill(fill_telea, view.crop, hole), *fills[:2]])
-            )
-            if is_on_sheet:
-                pairs = (
-                    x for selected, fill in zip(references, fills, strict=True) for x in (selected.crop, fill.image)
-                )
-                sheet.append([view.crop, view.crop | hole[..., None] * 255, *pairs])
-    if not errors:
+
+            references = select_references(people, person_index, index) if has_pairs else []
+            fills = [time_fill(inpaint, view.crop, hole, x) for x in (*(x.reference for x in references), None)]
+            scores.append(accumulator.add_photo("centre", view.crop, [time_fill(fill_telea, view.crop, hole), *fills]))
+            if len(sheet) < _SHEET_ROW_COUNT and index == person_index % len(views):
+                pairs = [x for other, fill in zip(references, fills, strict=False) for x in (other.crop, fill.image)]
+                sheet.append([view.crop, view.crop | hole[..., None] * 255, fills[-1].image, *pairs])
+    if not scores:
         raise InputError(f"no face in {data_directory} could be scored")
 
     report = accumulator.summarize_scores() | {"faces": len(errors), "faces_not_found": missed_count}
     if landmarks_path:
         report["landmark_error_clear"], report["landmark_error_masked"] = np.mean(errors, 0).tolist()
-    if not scores:
-        log.warning("fills are scored only with two or more people, one of them with several photos")
-        return report, make_contact_sheet([[views[0].crop for views in people[:_SHEET_ROW_COUNT]]])
-    report["right_reference_wins"] = float(
-        np.mean([matched["lpips"] < mismatched["lpips"] for _, matched, mismatched in scores])
-    )
-    return report, make_contact_sheet(
-        sheet or [[view.crop]], ("ground truth", "input", "same person", "fill", *("stranger", "fill") * 2)
-    )
+    if has_pairs:
+        wins = [matched["lpips"] < mismatched["lpips"] for _, matched, mismatched, _ in scores]
+        report["right_reference_wins"] = float(np.mean(wins))
+    titles = ("ground truth", "input", NO_REFERENCE_METHOD, "same person", "fill", "stranger", "fill")
+    return report, make_contact_sheet(sheet or [[view.crop]], titles)

@@ -10,7 +10,7 @@ _HIGHER_IS_BETTER = ("psnr", "ssim")
 
 def check_limits(report: Mapping[str, Any], limits: Mapping[str, float]) -> list[str]:
     """Return a message for each of `limits`, by metric, that the model's default fill misses or was not scored on."""
-    methods = scenes.DEFAULT_METHOD, faces.DEFAULT_METHOD
+    methods = scenes.DEFAULT_METHOD, faces.DEFAULT_METHOD, faces.NO_REFERENCE_METHOD
     row: Mapping[str, float] = next((row for row in report["overall"] if row["method"] in methods), {})
     messages = []
     for metric, limit in limits.items():

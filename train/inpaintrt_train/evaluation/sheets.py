@@ -27,8 +27,8 @@ def make_contact_sheet(rows: Sequence[Sequence[Array]], titles: Sequence[str] = 
     sheet = np.full((top + len(rows) * (height + _GAP), len(rows[0]) * (width + _GAP), 3), 255, np.uint8)
     for column, title in enumerate(titles):
         cv2.putText(sheet, title, (column * (width + _GAP) + 4, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0))
-    for row, render_previews in enumerate(rows):
-        for column, image in enumerate(render_previews):
+    for row, images in enumerate(rows):
+        for column, image in enumerate(images):
             y, x = top + row * (height + _GAP), column * (width + _GAP)
             sheet[y : y + height, x : x + width] = resize(image, width, height)
     return sheet
