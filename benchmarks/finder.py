@@ -19,11 +19,20 @@ from inpaintrt.pipelines.face.geometry import (
     transform_points,
 )
 from inpaintrt_train.architectures.detector.dataset import paste_face
-from inpaintrt_train.data.face_masks import OCCLUSIONS, draw_occlusion, make_center_hole
+from inpaintrt_train.data.face_cache import Face
+from inpaintrt_train.data.face_masks import OCCLUSIONS, draw_occlusion
 from inpaintrt_train.data.tables import read_landmarks
 from inpaintrt_train.evaluation.faces import compute_landmark_error
 
 SIDE = 512
+HOLES = {  # rows and columns of a 128 px crop
+    "clear": np.s_[:0, :0],
+    "small": np.s_[26:54, 30:62],
+    "center": np.s_[32:96, 32:96],
+    "lower half": np.s_[58:122, 8:120],
+    "side half": np.s_[12:120, 60:124],
+    "large off-center": np.s_[20:104, 14:90],
+}
 
 
 def _is_found(finder: FaceFinder, photo: Array, target: Array, occlusion: int | None, rng: Any) -> bool:
@@ -38,12 +47,29 @@ def _is_found(finder: FaceFinder, photo: Array, target: Array, occlusion: int | 
     return any(1 / 1.3 < frame.side / expected.side < 1.3 for frame in candidates)
 
 
+def measure_landmark_errors(finder: FaceFinder, faces: list[Face]) -> dict[str, Any]:
+    """For each of `HOLES`, the error and the horizontal shift of all points, over the outer eye corners' distance."""
+    errors: dict[str, list[tuple[float, float]]] = {name: [] for name in HOLES}
+    for photo, landmarks in faces:
+        frame = get_bounding_frame(landmarks)
+        crop, target = extract_crop(photo, None, frame, 128)[0], transform_points(landmarks, frame.to_crop(128))
+        for name, window in HOLES.items():
+            hole_mask = np.zeros((128, 128), np.uint8)
+            hole_mask[window] = 255
+            detections = finder.find_faces(cv2.copyTo(crop, 255 - hole_mask), hole_mask if hole_mask.any() else None)
+            if (points := next(detections, None)) is not None:
+                shift = abs((points - target)[:, 0].mean()) / np.linalg.norm(target[45] - target[36])
+                errors[name].append((compute_landmark_error(points, target), shift))
+    return {
+        name: {"found": len(x), "mean": float(np.mean(x, 0)[0]), "p90 shift": float(np.percentile(x, 90, 0)[1])}
+        for name, x in errors.items()
+    }
+
+
 def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any]:
     finder, rng = FaceFinder(open_model("face", "cpu").graphs), np.random.default_rng(0)
-    groups = {name: find_images(data_directory / "faces" / name / "val") for name in ("people", "singles")}
-    targets = read_landmarks(
-        data_directory / "faces/landmarks.csv", [path for paths in groups.values() for path in paths]
-    )
+    paths = [path for name in ("people", "singles") for path in find_images(data_directory / "faces" / name / "val")]
+    targets = read_landmarks(data_directory / "faces/landmarks.csv", paths)
     scenes = [resize(read_rgb(path), SIDE, SIDE) for path in find_images(data_directory / "scenes/val")]
     faces = [(read_rgb(path), landmarks) for path, landmarks in targets.items()]
 
@@ -67,23 +93,11 @@ def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any
             for state, occlusion in (("clear", None), ("masked", index % 3)):
                 hits.setdefault(f"{name}, {state}", []).append(_is_found(finder, *view, occlusion, rng))
 
-    errors: dict[str, list[float]] = {}
-    for name, paths in groups.items():
-        for path in paths:
-            frame = get_bounding_frame(targets[path])
-            crop, target = (
-                extract_crop(read_rgb(path), None, frame, 128)[0],
-                transform_points(targets[path], frame.to_crop(128)),
-            )
-            for state, hole in (("clear", None), ("centre mask", make_center_hole(128) * 255)):
-                masked = crop if hole is None else cv2.copyTo(crop, 255 - hole)
-                if (points := next(finder.find_faces(masked, hole), None)) is not None:
-                    errors.setdefault(f"{name}, {state}", []).append(compute_landmark_error(points, target))
     return {
         "faces": len(faces),
         "found": {name: float(np.mean(values)) for name, values in hits.items()},
         "scenes with a detection": float(
             np.mean([next(finder.find_faces(scene, None), None) is not None for scene in scenes])
         ),
-        "landmark error": {name: {"mean": float(np.mean(x)), "faces": len(x)} for name, x in errors.items()},
+        "landmark error": measure_landmark_errors(finder, faces),
     }
