@@ -23,6 +23,7 @@ from tests.helpers import (
     make_cli_command,
     run_cli,
 )
+from tests.runtime.shared_models import reuse_open_models  # noqa: F401
 
 
 @pytest.fixture
@@ -135,7 +136,8 @@ def test_next_run_removes_the_temporary_file_of_a_killed_run_only(tmp_path, writ
         )
         assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
         assert len(list_files(tmp_path / "out")) == 2
-        subprocess.run(make_cli_command("fill", "a.png", "mask.png", "-o", "out/a.png"), check=True)
+        command = make_cli_command("fill", "a.png", "mask.png", "-o", "out/a.png", "--model", "scene-edge")
+        subprocess.run(command, check=True)
         assert list_files(tmp_path / "out") == [live_path.name, "a.png"]
 
 
@@ -184,7 +186,7 @@ def test_unpaired_reference_error_names_the_cause(write_images, photos, referenc
 
 
 def test_face_model_needs_no_reference(tmp_path):
-    assert_cli_success("fill", *samples.FACE, "-o", tmp_path / "out.png", "--model", "face-edge", "--backend", "cpu")
+    assert_cli_success("fill", *samples.FACE, "-o", tmp_path / "out.png", "--model", "face")
     photo, mask = map(read_rgb, samples.FACE)
     assert_filled(read_rgb(tmp_path / "out.png"), photo, mask[..., 0])
 

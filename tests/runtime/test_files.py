@@ -9,12 +9,14 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from inpaintrt.io.decode import read_photo
-from inpaintrt.io.encode import write_photo
+from inpaintrt import InputError
+from inpaintrt.io.decode import decode_photo, read_photo
+from inpaintrt.io.encode import encode_photo, write_photo
 from inpaintrt.io.files import FORMAT_BY_SUFFIX
 from inpaintrt.io.heif import enable_heif
 from inpaintrt.io.photo import Photo
 from tests.helpers import assert_cli_error, assert_cli_success, assert_filled, compute_psnr, make_box_mask
+from tests.runtime.shared_models import reuse_open_models  # noqa: F401
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -31,7 +33,7 @@ def fill(tmp_path, photo):
 
 @pytest.mark.parametrize("orientation", range(2, 9))
 @pytest.mark.parametrize("name", ["in.jpg", "in.tif", "deep.png"])
-def test_orientation(tmp_path, photo, fill, orientation, name):
+def test_mask_applies_to_the_photo_as_displayed(tmp_path, photo, fill, orientation, name):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     if name == "deep.png":
@@ -64,7 +66,7 @@ def test_metadata_is_kept_without_the_thumbnail(tmp_path, photo, fill, out):
 
 
 @pytest.mark.parametrize(("mode", "expected_mode"), [("RGBA", "RGBA"), ("L", "L"), ("LA", "LA"), ("P", "RGB")])
-def test_modes(tmp_path, photo, fill, mode, expected_mode):
+def test_alpha_and_gray_are_kept_and_a_palette_becomes_rgb(tmp_path, photo, fill, mode, expected_mode):
     source = Image.fromarray(np.dstack([photo, photo[..., 1]]) if "A" in mode else photo).convert(mode)
     source.save(tmp_path / "in.png")
     result = Image.open(fill("in.png"))
@@ -74,7 +76,7 @@ def test_modes(tmp_path, photo, fill, mode, expected_mode):
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 @pytest.mark.parametrize("planes", [0, [0, 1, 2], [0, 1, 2, 1]])
-def test_16_bit(tmp_path, photo, fill, suffix, planes):
+def test_16_bit_photo_keeps_its_depth(tmp_path, photo, fill, suffix, planes):
     deep = (photo.astype(np.uint16) * 255 + np.random.default_rng(0).integers(0, 255, photo.shape, np.uint16))[
         ..., planes
     ]
@@ -86,7 +88,7 @@ def test_16_bit(tmp_path, photo, fill, suffix, planes):
     assert_filled(read(fill("in" + suffix, "out" + suffix)), deep, make_box_mask(photo))
 
 
-def test_16_bit_gray_with_alpha(tmp_path, photo):
+def test_16_bit_gray_with_alpha_is_written_exactly(tmp_path, photo):
     deep = photo[..., :2].astype(np.uint16) * 251
     write_photo(Photo(deep), tmp_path / "deep.png")
     assert np.array_equal(cv2.imread(tmp_path / "deep.png", -1)[..., 2:], deep)
@@ -112,7 +114,7 @@ def test_cmyk_goes_through_its_profile(tmp_path, photo, fill):
 
 
 @pytest.mark.parametrize("suffix", [*FORMAT_BY_SUFFIX, ".JPG"])
-def test_formats(tmp_path, photo, fill, suffix):
+def test_every_suffix_is_read_and_written_without_visible_loss(tmp_path, photo, fill, suffix):
     enable_heif()
     Image.fromarray(photo).save(
         source := tmp_path / f"café au lait{suffix}", FORMAT_BY_SUFFIX[suffix.lower()], lossless=True
@@ -124,7 +126,7 @@ def test_formats(tmp_path, photo, fill, suffix):
     )
 
 
-def test_a_png_named_jpg(tmp_path, photo, fill):
+def test_png_named_jpg_is_read_by_content(tmp_path, photo, fill):
     Image.fromarray(photo).save(tmp_path / "in.jpg", "PNG")
     assert_filled(np.asarray(Image.open(fill("in.jpg"))), photo, make_box_mask(photo))
 
@@ -214,3 +216,38 @@ def test_repeated_passes_leave_the_other_pixels_exact(tmp_path, photo, fill):
     for source, output in itertools.pairwise(names):
         result = read_photo(fill(source, output)).pixels
     assert_filled(result, photo, make_box_mask(photo))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (2, 2)])
+def test_smallest_photos_keep_their_size(tmp_path, shape):
+    image, mask = np.full((*shape, 3), (200, 120, 60), np.uint8), np.zeros(shape, np.uint8)
+    mask.flat[1:2] = 255
+    write_photo(Photo(image & ~mask[..., None]), tmp_path / "in.png")
+    write_photo(Photo(mask), tmp_path / "mask.png")
+    assert_cli_success("fill", tmp_path / "in.png", tmp_path / "mask.png", "-o", tmp_path / "out.png")
+    assert cv2.absdiff(read_photo(tmp_path / "out.png").pixels, image).max() <= 8
+
+
+def test_result_does_not_depend_on_an_earlier_call(scene, photo):
+    expected = scene(photo, mask := make_box_mask(photo))
+    for other in (~photo, photo[:70, :90]):
+        scene(other, make_box_mask(other, 0.1, 0.1, 0.8, 0.8))
+        assert np.array_equal(scene(photo, mask), expected)
+
+
+@pytest.mark.parametrize("file_format", dict.fromkeys(FORMAT_BY_SUFFIX.values()))
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_truncated_file_of_any_format_is_rejected(photo, file_format, dtype):
+    data = encode_photo(Photo(photo[:48, :64].astype(dtype) * (np.iinfo(dtype).max // 255)), file_format)
+    for fraction in (0.1, 0.6, 0.95):
+        with pytest.raises(InputError, match=r"^input .*damaged"):
+            decode_photo(data[: int(fraction * len(data))], "input")
+
+
+def test_inverted_mask_error_names_the_flag_that_resolves_it(tmp_path, photo):
+    write_photo(Photo(photo), tmp_path / "in.png")
+    write_photo(Photo(~(mask := make_box_mask(photo))), tmp_path / "mask.png")
+    arguments = "fill", tmp_path / "in.png", tmp_path / "mask.png", "-o", tmp_path / "out.png"
+    assert_cli_error("probably inverted: use --hole black", *arguments)
+    assert_cli_success(*arguments, "--hole", "black")
+    assert_filled(read_photo(tmp_path / "out.png").pixels, photo, mask)

@@ -58,7 +58,7 @@ def render_with_pillow(data):
 @settings(max_examples=3)
 @given(size=SIZES)
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_pillow_layouts(mode, size):
+def test_pillow_modes_decode_as_a_viewer_shows_them(mode, size):
     image = Image.frombytes(mode, size, create_samples(size[0] * size[1] * 4).tobytes())
     if mode in ("P", "PA"):
         image.putpalette(create_samples(768).tobytes())
@@ -81,7 +81,7 @@ def test_pillow_layouts(mode, size):
     ("mode", "compression"),
     [*itertools.product(["L", "RGB", "YCbCr", "CMYK"], ["jpeg"]), ("1", "group3"), ("1", "group4")],
 )
-def test_jpeg_and_fax_tiff(photo, mode, compression):
+def test_jpeg_and_fax_compressed_tiffs_are_decoded(photo, mode, compression):
     Image.fromarray(photo).convert(mode).save(file := io.BytesIO(), "TIFF", compression=compression)
     difference = decode_photo(file.getvalue(), "input").pixels.astype(int) - render_with_pillow(file.getvalue())
     assert np.abs(difference).max() <= 2  # two builds of libjpeg
@@ -100,7 +100,7 @@ def test_jpeg_and_fax_tiff(photo, mode, compression):
     chunking=st.sampled_from([{}, {"tile": (16, 16)}, {"rowsperstrip": 7}]),
     container=st.fixed_dictionaries({"byteorder": st.sampled_from("<>"), "bigtiff": st.booleans()}),
 )
-def test_tifffile_layouts(
+def test_tiff_layouts_decode_as_a_viewer_shows_them(
     size, photometric, dtype, extra_samples, is_planar, thumbnail_index, orientation, compression, chunking, container
 ):
     white, color_count = np.iinfo(dtype).max, 3 if photometric == "rgb" else 1

@@ -274,3 +274,17 @@ def test_empty_mask_has_no_hole(photo, mask):
 def test_noise_alone_is_never_a_hole(photo):
     with pytest.raises(InputError, match="ambiguous"):
         find_hole(np.random.default_rng(0).integers(0, 4, HOLE.shape, np.uint8), photo)
+
+
+def test_palette_file_keeps_its_dark_and_bright_labels(photo):
+    image = Image.fromarray(labels := draw_labels([1, 2, 3], gap=0))
+    image.putpalette([0, 0, 0, 0, 0, 12, 64, 0, 0, 224, 224, 192])
+    image.save(file := io.BytesIO(), "PNG")
+    assert np.array_equal(find_hole(decode_photo(file.getvalue(), "mask").pixels, photo), labels > 0)
+
+
+@pytest.mark.parametrize("colors", [[0, 15, 15], [0, 80, 255], [(0, 0, 0), (44, 110, 44), (255, 128, 0)]])
+def test_labels_saved_as_jpeg_are_all_hole(photo, colors):
+    labels = draw_labels([1, 2], gap=20)
+    hole_mask = find_hole(encode_and_decode(np.uint8(colors)[labels], "JPEG", quality=90), photo)
+    assert hole_mask[labels > 0].mean() > 0.99 and not hole_mask[cv2.dilate(labels, np.ones((3, 3))) == 0].any()

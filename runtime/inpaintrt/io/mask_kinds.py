@@ -57,7 +57,7 @@ def _find_colored_part(colors: Array, hole: HoleColor | None) -> Array:
     """Return what differs from a black background or, for `hole="black"`, from a white one."""
     planes = cv2.split(np.ascontiguousarray(colors))
     if hole == "black" and (darkest := reduce(cv2.min, planes)).max() > 127:
-        return find_foreground(~darkest)
+        return find_foreground(cv2.bitwise_not(darkest))
     foreground = find_foreground(brightest := reduce(cv2.max, planes))
     if has_unclear_background(brightest, foreground):
         _look_up_part("unclear", hole)

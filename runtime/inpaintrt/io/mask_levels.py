@@ -69,12 +69,13 @@ def _find_signal(levels: Array) -> Array:
     ramp = levels[(minima < levels) & (levels < maxima)]
     is_near = _filter(is_object, MORPH_DILATE, _RINGING_SIZE) > 0
     is_thin_peak = (levels == maxima) & (levels > _filter(levels, MORPH_OPEN, 5))
-    ripple_count = np.count_nonzero(is_faint & is_near & is_thin_peak)
+    ripple_count = int(np.count_nonzero(is_faint & is_near & is_thin_peak))
+    label_count = int(np.count_nonzero(is_faint & (~is_near | (minima == maxima))))
 
     if len(ramp) > _MIN_RAMP_FRACTION * outline_count and np.any((ramp > _INVISIBLE) & (ramp < contrast - _INVISIBLE)):
         if ripple_count < _MIN_RIPPLE_FRACTION * max(outline_count, len(ramp)):  # anti-aliased or blurred
             return _filter(binarize(levels, _INVISIBLE), MORPH_DILATE, 2 * _RINGING_SIZE - 1)
-    elif 3 * ripple_count < min(np.count_nonzero(is_faint & (~is_near | (minima == maxima))), outline_count):
+    elif 3 * ripple_count < min(label_count, outline_count):
         return np.ones_like(levels)  # labels: unlike ringing, they are flat or far from any object
     return _threshold_lossy(levels, is_object)
 
