@@ -18,6 +18,7 @@ from inpaintrt.pipelines.selection.cache import EmbeddingCache
 from inpaintrt.pipelines.selection.holes import create_hole
 from inpaintrt.pipelines.selection.network import (
     INPUT_SIZE,
+    ObjectTracker,
     SelectionNetwork,
     check_installed,
     open_network,
@@ -25,6 +26,7 @@ from inpaintrt.pipelines.selection.network import (
 )
 from inpaintrt.pipelines.selection.objects import EncodedImage, Segment, select_objects, upsample_logits
 from inpaintrt.pipelines.selection.prompts import CoordinateList, Prompts, parse_prompts
+from inpaintrt.pipelines.selection.verification import TrackVerifier
 
 _MIN_NEW_FRACTION = 0.1  # of a mask, outside the larger ones, for it to be tracked as another object
 
@@ -83,10 +85,12 @@ class Selector:
     ) -> Callable[[Any], Array]:
         """Return a function from each frame of one video, in order, to its mask. Its memory use is bounded.
 
-        The arguments select on the first frame, as for a call. The mask is empty where the objects are out of view.
+        The arguments select on the first frame, as for a call. The mask is empty where the objects are out of view,
+        as after a cut.
         """
         prompts = parse_prompts(points, boxes, exclude)
-        tracker: Callable[[Array], Array] | None = None
+        tracker: ObjectTracker | None = None
+        verifier = TrackVerifier()
 
         def track_frame(frame: Any) -> Array:
             nonlocal tracker
@@ -94,7 +98,12 @@ class Selector:
             if tracker is None:
                 masks = _list_distinct_masks(self._select_objects(pixels, prompts)[1])
                 tracker = self._network.create_tracker(masks)
-            return create_hole(map(Segment, tracker(to_network_input(pixels))), pixels.shape) * np.uint8(255)
+            logits = tracker(network_input := to_network_input(pixels))
+            is_true_match = np.array(verifier.verify_matches(network_input, logits))
+            for object_index in np.flatnonzero(~is_true_match & (logits > 0).any((1, 2))):
+                tracker.discard_match(int(object_index))
+            hole_mask = create_hole(map(Segment, logits[is_true_match]), pixels.shape)
+            return hole_mask * np.uint8(0 if is_mostly_hole(hole_mask) else 255)
 
         return track_frame
 

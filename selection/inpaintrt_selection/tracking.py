@@ -28,6 +28,9 @@ class SamTracker:
         self._discard_expired_state()
         return logits[:, 0].cpu().numpy()
 
+    def discard_match(self, object_index: int) -> None:
+        self.session.output_dict_per_obj[object_index]["non_cond_frame_outputs"].pop(self._frame_index - 1, None)
+
     def _discard_expired_state(self) -> None:
         """The session keeps every frame and output, but reads only the first frame's output and the latest ones."""
         config = self._model.config

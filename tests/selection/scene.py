@@ -14,8 +14,8 @@ _ROCKET_WINDOW = np.s_[125:300, 305:340]  # with the sky on both sides
 
 def draw_scene(green_point=GREEN_POINT):
     pixels = read_rgb(samples.SCENES["rocket"][0]).copy()
-    for centre, colour in ((MAGENTA_POINT, MAGENTA), (green_point, GREEN)):
-        cv2.circle(pixels, centre, RADIUS, colour, -1, cv2.LINE_AA)
+    for center, color in ((MAGENTA_POINT, MAGENTA), (green_point, GREEN)):
+        cv2.circle(pixels, center, RADIUS, color, -1, cv2.LINE_AA)
     return pixels
 
 

@@ -1,10 +1,12 @@
 """`fill` and `video` with points and boxes."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from inpaintrt import samples
+from inpaintrt import Inpainter, samples
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.pipelines.selection.network import to_network_input
 from tests.helpers import assert_cli_error, assert_cli_success
@@ -52,11 +54,14 @@ def test_without_the_extra_the_error_says_how_to_install_it(remove_extra, comman
     assert_cli_error(r"pip install .*\[select\]", command, *arguments)
 
 
-def test_video_tracks_the_object_through_a_rotated_clip(photo, tmp_path):
+def test_video_tracks_the_object_through_a_rotated_clip(photo, encoder, tmp_path, monkeypatch):
     frames = [np.ascontiguousarray(np.rot90(pixels, -1)) for pixels in (photo, draw_scene((140, 135)))]
     clip = write_video(tmp_path / "clip.mov", frames, "png", "rgb24", rotation=90)
-    selection = "--box", "124,44,176,96"
-    assert_cli_success("video", clip, *selection, "-o", tmp_path / "out.mkv", "--lossless")
+    calls = mock.Mock()
+    calls.attach_mock(encoder, "encode_image")
+    monkeypatch.setattr(Inpainter, "warm_up", calls.warm_up)
+    assert_cli_success("video", clip, "--box", "124,44,176,96", "-o", tmp_path / "out.mkv", "--lossless")
+    assert [name for name, *_ in calls.mock_calls] == ["warm_up", "encode_image"]
     results = [np.rot90(decode_rgb(frame)) for frame in read_frames(tmp_path / "out.mkv")]
     assert list(map(list_visible_objects, results)) == [["magenta", "rocket"]] * 2
 
@@ -75,3 +80,5 @@ def test_the_tracker_keeps_only_the_outputs_that_the_model_reads(network, photo,
     outputs = tracker.session.output_dict_per_obj[0]
     assert (list(outputs["cond_frame_outputs"]), list(outputs["non_cond_frame_outputs"])) == ([0], [3])
     assert list(tracker.session.frames_tracked_per_obj[0]) == [3] and not tracker.session.processed_frames
+    tracker.discard_match(0)
+    assert not outputs["non_cond_frame_outputs"]

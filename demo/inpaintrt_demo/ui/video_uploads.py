@@ -7,15 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import av
-import numpy as np
 from fastapi import UploadFile
 
 from inpaintrt import InputError
 from inpaintrt.arrays import Array
 from inpaintrt.io.photo import check_pixel_count
-from inpaintrt.io.video.orientation import read_display_matrix, to_displayed
-from inpaintrt.io.video.pixels import read_pixels, to_planar
-from inpaintrt.io.video.sources import ContainerSource
+from inpaintrt.io.video.sources import ContainerSource, read_displayed_pixels
 
 MAX_FRAME_PIXELS = 9_000_000  # 4K
 _MAX_TOTAL_PIXELS = 2 * MAX_FRAME_PIXELS  # of all video streams, such as a camera's thumbnail or second lens
@@ -54,7 +51,7 @@ def read_first_frame(path: Path) -> Array:
     with closing(open_video(path)) as source:
         for frame in source.read_items():
             if isinstance(frame, av.VideoFrame):
-                return np.ascontiguousarray(to_displayed(read_pixels(to_planar(frame)), read_display_matrix(frame)))
+                return read_displayed_pixels(frame, source)
     raise InputError("the video has no frames")
 
 

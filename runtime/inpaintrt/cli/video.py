@@ -1,11 +1,13 @@
 """The `video` command."""
 
 import logging
+import math
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -20,13 +22,19 @@ from inpaintrt.video import VideoInpainter
 
 log = logging.getLogger("inpaintrt")
 _INTERRUPTED_EXIT_CODE = 130
+_SHUTDOWN_SECONDS = 5  # after which a further signal ends the process, which a stalled pipe may be blocking
 
 
 def video(
     source: Annotated[
-        str, Argument(metavar="INPUT", help="A video file, a directory of frames, a stream URL or a camera's number.")
+        str,
+        Argument(
+            metavar="INPUT", help="A video file, a directory of frames, a URL, a camera's number, or - for stdin."
+        ),
     ],
-    out: Annotated[Path, Option("--out", "-o", help="The output: .mp4, .mov, .mkv or .webm.")],
+    out: Annotated[
+        str, Option("--out", "-o", help="A .mp4, .mov, .mkv, .webm or .ts file, a DIRECTORY/, a URL, or - for stdout.")
+    ],
     mask: Annotated[
         Path | None, Argument(help="One image whose white part is the hole, or a directory or video of masks.")
     ] = None,
@@ -50,22 +58,24 @@ def video(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from inpaintrt.io.video.encoder import EncoderOptions
     from inpaintrt.io.video.masks import MaskSequence
+    from inpaintrt.io.video.outputs import parse_output
     from inpaintrt.io.video.sources import open_source
     from inpaintrt.io.video.transcode import VideoJob, transcode_video
-    from inpaintrt.io.video.writer import EncoderOptions
 
     prompts = check_selection(mask, hole, points=points, boxes=boxes, exclude=exclude)
     masks = MaskSequence(mask) if mask else inpaintrt.Selector().create_tracker(**prompts)
     encoder, console = EncoderOptions(codec, lossless, crf), Console(stderr=True)
-    with (
-        VideoInpainter(model, backend) as inpaint,
-        closing(open_source(source, frame_rate)) as frames,
-        _catch_interrupt() as interrupted,
-        Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not console.is_terminal
-        ) as progress,
-    ):
+    output_name = parse_output(out).name
+    with ExitStack() as stack:
+        inpaint = stack.enter_context(VideoInpainter(model, backend))
+        if prompts:  # captures the CUDA graphs before SAM uses the GPU
+            inpaint.inpainter.warm_up()
+        frames = stack.enter_context(closing(open_source(source, frame_rate)))
+        interrupted = stack.enter_context(_catch_interrupt())
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        progress = stack.enter_context(Progress(*columns, console=console, disable=not console.is_terminal))
         task, start = progress.add_task("filling", total=frames.frame_count), time.perf_counter()
         frame_count = transcode_video(
             VideoJob(frames, masks, out, encoder, hole, grow),
@@ -74,9 +84,9 @@ def video(
             partial(progress.advance, task),
         )
     log.info(
-        "%s %d frames into %s at %.2f frames per second (backend %s, %s)",
-        "interrupted after writing" if interrupted.is_set() else "filled",
-        *(frame_count, out, frame_count / (time.perf_counter() - start)),
+        "%s %d frames for %s at %.2f frames per second (backend %s, %s)",
+        "interrupted after" if interrupted.is_set() else "filled",
+        *(frame_count, output_name, frame_count / (time.perf_counter() - start)),
         *(inpaint.inpainter.backend, inpaint.inpainter.precision),
     )
     if interrupted.is_set() and not frames.is_live:
@@ -86,8 +96,16 @@ def video(
 @contextmanager
 def _catch_interrupt() -> Iterator[threading.Event]:
     """Yield an event that SIGINT and SIGTERM set, instead of ending the process while the file has no index."""
-    event = threading.Event()
-    handlers = {number: signal.signal(number, lambda *_: event.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    event, deadline = threading.Event(), math.inf
+
+    def handle_signal(number: int, _: object) -> None:
+        nonlocal deadline
+        if time.monotonic() > deadline:
+            os._exit(_INTERRUPTED_EXIT_CODE)
+        deadline = min(deadline, time.monotonic() + _SHUTDOWN_SECONDS)
+        event.set()
+
+    handlers = {number: signal.signal(number, handle_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield event
     finally:

@@ -13,6 +13,7 @@ RGB_MATRIX, BT709_MATRIX, UNSPECIFIED_MATRIX = 0, 1, 2  # and its AVColorSpace
 _BT601_WEIGHTS, _BT709_WEIGHTS, _BT2020_WEIGHTS = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)  # of red and blue
 _WEIGHTS_BY_MATRIX = {1: _BT709_WEIGHTS, 5: _BT601_WEIGHTS, 6: _BT601_WEIGHTS, 9: _BT2020_WEIGHTS, 10: _BT2020_WEIGHTS}
 _MAX_SD_HEIGHT = 576
+ALL_ROWS, TOP_FIELD, BOTTOM_FIELD = np.s_[:], np.s_[0::2], np.s_[1::2]
 _PLANAR_PATTERN = re.compile(r"(yuv[aj]?4\d\dp|gbra?p|gray)(\d+le)?")
 
 
@@ -27,6 +28,11 @@ def get_chroma_factors(frame: VideoFrame) -> tuple[int, int]:
 
 def has_alpha(frame: VideoFrame) -> bool:
     return any(component.is_alpha for component in frame.format.components)
+
+
+def has_transparency(frame: VideoFrame) -> bool:
+    """Whether a planar frame has a pixel that is not opaque. An 8-bit 255 may have been widened with zeros."""
+    return has_alpha(frame) and _get_planes(frame)[-1].min() < 255 << get_bit_depth(frame) - 8
 
 
 def is_full_range(frame: VideoFrame) -> bool:
@@ -48,9 +54,9 @@ def to_planar(frame: VideoFrame) -> VideoFrame:
     return frame.reformat(format=format_planar_name(f"yuv{alpha}{sampling}p", depth))
 
 
-def _get_planes(frame: VideoFrame) -> list[Array]:
+def _get_planes(frame: VideoFrame, field: slice = ALL_ROWS) -> list[Array]:
     dtype = np.uint8 if get_bit_depth(frame) == 8 else np.uint16
-    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[field, : plane.width] for plane in frame.planes]
 
 
 def _make_sample_matrix(frame: VideoFrame) -> Array:
@@ -72,22 +78,25 @@ def _make_sample_matrix(frame: VideoFrame) -> Array:
     return matrix
 
 
-def read_pixels(frame: VideoFrame) -> Array:
-    """Return a planar frame as grey, RGB or RGBA: uint8, or uint16 if it has more than 8 bits.
+def read_pixels(frame: VideoFrame, field: slice = ALL_ROWS) -> Array:
+    """Return one `field` of a planar frame as gray, RGB or RGBA: uint8, or uint16 if it has more than 8 bits.
 
     libswscale's fast conversion is a grey level too dark, which would show in the fill, and its exact one is slow.
     """
-    planes, (x, y) = _get_planes(frame), get_chroma_factors(frame)
+    planes, (x, y) = _get_planes(frame, field), get_chroma_factors(frame)
     if x * y > 1:
+        height, width = planes[0].shape
+        if len(planes[1]) * y < height:  # the bottom field, if the chroma planes have an odd height
+            planes[1:3] = (np.pad(plane, [(0, 1), (0, 0)], "edge") for plane in planes[1:3])
         planes[1:3] = (
-            cv2.resize(plane, None, fx=x, fy=y, interpolation=cv2.INTER_NEAREST)[: frame.height, : frame.width]
+            cv2.resize(plane, None, fx=x, fy=y, interpolation=cv2.INTER_NEAREST)[:height, :width]
             for plane in planes[1:3]
         )
     return cv2.transform(cv2.merge(planes), np.linalg.inv(_make_sample_matrix(frame))[:-1])
 
 
-def write_hole(frame: VideoFrame, pixels: Array, hole: Array, exact: bool) -> None:
-    """Copy the `hole` of `pixels` into the planar `frame`.
+def write_hole(frame: VideoFrame, pixels: Array, hole: Array, exact: bool, field: slice = ALL_ROWS) -> None:
+    """Copy the `hole` of `pixels` into one `field` of the planar `frame`.
 
     A chroma sample that the hole shares with a known pixel is replaced too, unless `exact`.
     """
@@ -98,12 +107,13 @@ def write_hole(frame: VideoFrame, pixels: Array, hole: Array, exact: bool) -> No
     top, left = rows.start // y, columns.start // x
     window = np.s_[top * y : rows.stop + -rows.stop % y, left * x : columns.stop + -columns.stop % x]
     samples = np.atleast_3d(cv2.transform(pixels[window].astype(np.float32), _make_sample_matrix(frame)[:-1]))
-    for index, plane in enumerate(_get_planes(frame)):
+    for index, plane in enumerate(_get_planes(frame, field)):
         values, mask, target = samples[..., index], hole[window] != 0, plane[window]
         if index in (1, 2) and x * y > 1:
             values, coverage = _average_blocks(values, x, y), _average_blocks(mask.astype(np.float32), x, y)
             mask = coverage > (0.99 if exact else 0)
             target = plane[top : top + mask.shape[0], left : left + mask.shape[1]]
+            values, mask = values[: len(target)], mask[: len(target)]
         np.copyto(target, np.rint(values).clip(0, 2 ** get_bit_depth(frame) - 1), "unsafe", mask)
 
 

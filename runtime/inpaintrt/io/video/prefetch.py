@@ -12,16 +12,21 @@ _END = object()
 
 
 @contextmanager
-def prefetch_items(items: Iterator[T], should_stop: Callable[[], bool]) -> Iterator[Iterator[T]]:
+def prefetch_items(
+    items: Iterator[T], should_stop: Callable[[], bool], should_drop: Callable[[T], bool] = lambda _: False
+) -> Iterator[Iterator[T]]:
     """Yield an iterator over `items`, which a thread computes a few ahead.
 
-    It raises what `items` raises, and ends early once `should_stop` is true. Leaving the block joins the thread.
+    It raises what `items` raises, and ends early once `should_stop` is true. While the queue is full, an item is
+    dropped once `should_drop` is true of it. Leaving the block joins the thread.
     """
     buffer: queue.Queue[tuple[Any, BaseException | None]] = queue.Queue(_QUEUE_SIZE)
     is_closed = threading.Event()
 
     def put_entry(item: Any, error: BaseException | None = None) -> bool:
         while not is_closed.is_set():
+            if item is not _END and buffer.full() and should_drop(item):
+                return True
             with suppress(queue.Full):
                 buffer.put((item, error), timeout=_POLL_SECONDS)
                 return True

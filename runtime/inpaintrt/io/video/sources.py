@@ -1,26 +1,36 @@
-"""The sources of frames: a file, a stream URL, a camera or a directory of images."""
+"""The sources of frames: a file, a pipe, a stream URL, a camera or a directory of images."""
 
+import logging
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
 
-from inpaintrt.arrays import count_channels
+from inpaintrt.arrays import Array, count_channels
 from inpaintrt.errors import InputError
 from inpaintrt.io.decode import read_photo
 from inpaintrt.io.file_types import FileType, describe_wrong_type
 from inpaintrt.io.files import find_images
+from inpaintrt.io.video.decoder import VideoDecoder
+from inpaintrt.io.video.orientation import read_display_matrix, to_displayed
+from inpaintrt.io.video.pixels import read_pixels, to_planar
+from inpaintrt.io.video.timestamps import Timeline, to_fraction
+from inpaintrt.io.video.truncation import is_truncated
+
+log = logging.getLogger("inpaintrt")
 
 DEFAULT_FRAME_RATE = 30
-_TIMEOUT_SECONDS = 10  # for opening a stream, and for each read
+STANDARD_STREAM = "-"
+TIMEOUT_SECONDS = 10  # for opening a stream, and for each read
 _MAX_MISSING_SECONDS = 0.5  # by which a file's packets may end before its declared duration
 _CAMERA_FORMATS = {"linux": "v4l2", "darwin": "avfoundation", "win32": "dshow"}
-_URL_PATTERN = re.compile(r"[a-z][a-z0-9+]+://")
+URL_PATTERN = re.compile(r"([a-z][a-z0-9+]+)://")
+_RECOVERY_ADVICE = "to fill the frames that decode, pipe the file to standard input and name the input -"
 
 
 def list_frame_files(directory: Path) -> list[Path]:
@@ -33,7 +43,7 @@ def list_frame_files(directory: Path) -> list[Path]:
 class DirectorySource:
     """The images of a directory, as frames at `frame_rate`."""
 
-    is_live = False
+    is_file, is_live, sample_aspect_ratio = True, False, Fraction(1)
 
     def __init__(self, directory: Path, frame_rate: float | None) -> None:
         self.name, self._paths = str(directory), list_frame_files(directory)
@@ -54,11 +64,18 @@ class DirectorySource:
 
 
 class ContainerSource:
-    """The first video stream of a file, URL or camera, with the packets of its audio and subtitle streams."""
+    """The first video stream of a file, pipe, URL or camera, with the packets of its other streams.
+
+    Attributes:
+        is_file: Whether it can be read again, so that a failed run loses nothing.
+        is_live: Whether it has no end and does not wait for its reader, as a camera or a broadcast.
+    """
 
     def __init__(self, name: str, allowed_formats: str | None = None) -> None:
         """`allowed_formats` limits FFmpeg's demuxers to a comma-separated list."""
-        self.name, self.is_live = name, not Path(name).is_file()
+        is_pipe = name == STANDARD_STREAM or Path(name).is_fifo()
+        self.name = "standard input" if name == STANDARD_STREAM else remove_credentials(name)
+        self.is_file = not is_pipe and Path(name).is_file()
         location, container_format = _locate_input(name)
         try:
             self.container = av.open(
@@ -66,67 +83,89 @@ class ContainerSource:
                 "r",
                 container_format,
                 container_options={"format_whitelist": allowed_formats} if allowed_formats else None,
-                timeout=_TIMEOUT_SECONDS if self.is_live else None,
+                timeout=None if self.is_file or is_pipe else TIMEOUT_SECONDS,
             )
         except av.FFmpegError as error:
-            description = None if self.is_live else describe_wrong_type(Path(name), FileType.VIDEO)
+            description = describe_wrong_type(Path(name), FileType.VIDEO) if self.is_file else None
             cause = f"it is {description}" if description else error.strerror
-            raise InputError(f"cannot open {name} as a video: {cause}") from error
+            raise InputError(f"cannot open {self.name} as a video: {cause}") from error
         videos = [x for x in self.container.streams.video if not x.disposition & av.stream.Disposition.attached_pic]
         if not videos or videos[0].codec_context is None:
             self.close()
-            raise InputError(f"{name} has no video stream that can be decoded")
+            raise InputError(f"{self.name} has no video stream that can be decoded")
+        if self.is_file and is_truncated(Path(name), self.container):
+            self.close()
+            raise InputError(f"{self.name} is truncated: {_RECOVERY_ADVICE}")
         self.stream = videos[0]
-        # Frame threads delay a live stream, and slice threads turn off the detection of some damage.
-        self.stream.codec_context.thread_type = "SLICE" if self.is_live else "FRAME"
-        if not self.is_live:
-            self.stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self.frame_rate = to_fraction(self.stream.guessed_rate or self.stream.average_rate or DEFAULT_FRAME_RATE)
+        self.sample_aspect_ratio = to_fraction(self.stream.sample_aspect_ratio or 1)
         self._duration = (self.container.duration or 0) / av.time_base
-        self.frame_count = self.stream.frames or round(self._duration * self.frame_rate) or None  # an estimate
+        self.is_live = not (self.is_file or is_pipe or self._duration)
+        self.frame_count = self._estimate_frame_count()
+        # MPEG-TS and MPEG-PS may start and end anywhere and lose packets, and their timestamps may jump.
+        self._is_broadcast = bool(self.container.format.flags & av.format.Flags.ts_discont.value)
+        starts = [
+            x.start_time * to_fraction(x.time_base) for x in self.container.streams.audio if x.start_time is not None
+        ]
+        keeps_gaps = bool(self._duration) and not self._is_broadcast
+        self.timeline = Timeline(self.frame_rate, min(starts, default=None), keeps_gaps)
 
     def read_items(self) -> Iterator[av.VideoFrame | av.Packet]:
-        """Yield the frames and the other streams' packets, in the container's order.
+        """Yield the frames and the other streams' packets, with the timestamps of `timeline`.
 
         Raises:
-            InputError: A file is damaged or truncated, or a stream fails. A stream's damaged packets are skipped.
+            InputError: A file is damaged or truncated, or a stream fails. Damage in a stream or a
+                broadcast capture is only logged.
         """
-        frame_count, packet_count, end_time, has_keyframe = 0, 0, 0.0, False
+        is_strict = self.is_file and not self._is_broadcast
+        decoder = VideoDecoder(self.stream, is_strict, low_latency=not self.is_file)
+        frame_count, packet_count, end_time, failure = 0, 0, 0.0, None
+
+        def decode_frames(packet: av.Packet) -> Iterator[av.VideoFrame]:
+            nonlocal frame_count
+            for frame in decoder.decode_packet(packet):
+                frame_count += 1
+                self.timeline.shift_frame(frame)
+                yield frame
+
         try:
             for packet in self.container.demux():
                 if packet.pts is not None:
                     end_time = max(end_time, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.is_corrupt and is_strict:
+                    raise av.InvalidDataError(0, f"a packet of stream {packet.stream_index} is corrupt")
                 if packet.stream is self.stream:
                     packet_count += packet.size > 0
-                    has_keyframe |= packet.is_keyframe  # a recording may start between keyframes
-                    for frame in self._decode_packet(packet) if has_keyframe else ():
-                        frame_count += 1
-                        yield frame
+                    yield from decode_frames(packet)
                 elif packet.size:
-                    yield packet
+                    self.timeline.add_packet(packet)
+                yield from self.timeline.take_packets()
         except av.FFmpegError as error:
-            problem = "failed" if self.is_live else "is damaged"
-            raise InputError(f"{self.name} {problem} after {frame_count} frames: {error.strerror}") from error
-        if not self.is_live and self._is_truncated(packet_count, end_time):
-            raise InputError(f"{self.name} is truncated: it ends after {frame_count} frames, before its declared end")
+            if self.is_file:
+                cause = f"{self.name} is damaged after {frame_count} frames ({error.strerror})"
+                raise InputError(f"{cause}: {_RECOVERY_ADVICE}") from error
+            failure = error
+            with suppress(av.FFmpegError):
+                yield from decode_frames(av.Packet())
+        yield from self.timeline.take_packets(flush=True)
+        if decoder.error_count:
+            log.warning("%s has %d damaged frames, which are concealed or skipped", self.name, decoder.error_count)
+        if failure:
+            raise InputError(f"{self.name} failed after {frame_count} frames: {failure.strerror}") from failure
+        if is_strict and self._ends_early(packet_count, end_time):
+            raise InputError(f"{self.name} is truncated after {frame_count} frames: {_RECOVERY_ADVICE}")
 
     def close(self) -> None:
         self.container.close()
 
-    def _decode_packet(self, packet: av.Packet) -> list[av.VideoFrame]:
-        try:
-            frames = self.stream.decode(packet)
-        except av.InvalidDataError:
-            if not self.is_live:
-                raise
-            return []
-        if not self.is_live and (packet.is_corrupt or any(frame.is_corrupt for frame in frames)):
-            raise av.InvalidDataError(0, "a frame is corrupt")
-        for frame in frames:
-            frame.time_base = self.stream.time_base  # the frames that a flush returns have none
-        return frames
+    def _estimate_frame_count(self) -> int | None:
+        is_end_time = "matroska" in self.container.format.name  # its duration is measured from zero
+        seconds = self._duration - is_end_time * (self.container.start_time or 0) / av.time_base
+        declared_count = 0 if self.container.format.name == "avi" else self.stream.frames  # AVI counts empty slots
+        return declared_count or max(round(seconds * self.frame_rate), 0) or None
 
-    def _is_truncated(self, packet_count: int, end_time: float) -> bool:
+    def _ends_early(self, packet_count: int, end_time: float) -> bool:
+        """For the containers that declare a duration but no size."""
         if 0 < self.stream.frames <= packet_count:
             return False
         tolerance = max(_MAX_MISSING_SECONDS, 2 / float(self.frame_rate))
@@ -136,12 +175,19 @@ class ContainerSource:
 VideoSource = DirectorySource | ContainerSource
 
 
-def to_fraction(rational: Any) -> Fraction:
-    return Fraction(rational.numerator, rational.denominator)
+def read_displayed_pixels(frame: av.VideoFrame, source: VideoSource) -> Array:
+    """Return a frame of `source` as a player shows it."""
+    pixels = read_pixels(to_planar(frame))
+    return np.ascontiguousarray(to_displayed(pixels, read_display_matrix(frame), source.sample_aspect_ratio))
+
+
+def remove_credentials(name: str) -> str:
+    """Return a URL without its user name and password, for messages."""
+    return re.sub(r"(?<=://)[^/]*@", "", name)
 
 
 def open_source(name: str, frame_rate: float | None = None) -> VideoSource:
-    """Open a file, a directory, a URL, or a camera by its number or device. `frame_rate` is a directory's.
+    """Open a file, a directory, "-" for standard input, a URL, or a camera. `frame_rate` is a directory's.
 
     Raises:
         InputError: It cannot be opened or has no frames.
@@ -151,13 +197,17 @@ def open_source(name: str, frame_rate: float | None = None) -> VideoSource:
             raise InputError(f"`frame_rate` must be from 0.001 to 1000, not {frame_rate}")
         return DirectorySource(Path(name), frame_rate)
     if frame_rate is not None:
-        raise InputError(f"`frame_rate` is for a directory of frames: {name} keeps its own timestamps")
+        raise InputError(
+            f"`frame_rate` is for a directory of frames: {remove_credentials(name)} keeps its own timestamps"
+        )
     return ContainerSource(name)
 
 
 def _locate_input(name: str) -> tuple[str, str | None]:
     """Return FFmpeg's name for the input, and its format if it is a camera."""
-    if _URL_PATTERN.match(name):
+    if name == STANDARD_STREAM:
+        return "pipe:0", None
+    if URL_PATTERN.match(name):
         return name, None
     if Path(name).is_file() or not (name.isdecimal() or name.startswith(("/dev/video", "video="))):
         return str(Path(name).absolute()), None  # a relative path with a colon would name a protocol

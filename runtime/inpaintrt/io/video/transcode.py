@@ -1,10 +1,11 @@
 """Filling a whole video, with decoding, inference and encoding on a thread each."""
 
 import itertools
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import av
@@ -12,14 +13,20 @@ import numpy as np
 
 from inpaintrt.arrays import Array
 from inpaintrt.errors import InputError
-from inpaintrt.io.files import open_atomic_path
-from inpaintrt.io.masks import HoleColor, find_hole
+from inpaintrt.io.files import check_writable, open_atomic_path
+from inpaintrt.io.masks import HoleColor
+from inpaintrt.io.video.dropping import FrameDropper
+from inpaintrt.io.video.encoder import EncoderOptions
+from inpaintrt.io.video.holes import Tracker, attach_mask_holes, attach_tracked_holes
+from inpaintrt.io.video.items import FrameItem, read_frame_items
 from inpaintrt.io.video.masks import MaskSequence
-from inpaintrt.io.video.orientation import DisplayMatrix, read_display_matrix, to_displayed, to_stored
-from inpaintrt.io.video.pixels import read_pixels, to_planar, write_hole
+from inpaintrt.io.video.outputs import Output, OutputKind, parse_output
+from inpaintrt.io.video.pixels import write_hole
 from inpaintrt.io.video.prefetch import prefetch_items
 from inpaintrt.io.video.sources import DirectorySource, VideoSource
-from inpaintrt.io.video.writer import EncoderOptions, VideoWriter, get_container_format
+from inpaintrt.io.video.writer import ContainerWriter, DirectoryWriter
+
+log = logging.getLogger("inpaintrt")
 
 # Takes (frame, hole) pairs, in which the hole is boolean, and yields the filled frames.
 FrameFiller = Callable[[Iterable[tuple[Array, Array]]], Iterator[Array]]
@@ -27,145 +34,152 @@ FrameFiller = Callable[[Iterable[tuple[Array, Array]]], Iterator[Array]]
 
 @dataclass(frozen=True)
 class VideoJob:
-    """`masks` may be a function from each frame, as displayed, to its mask. `hole` and `grow` are for `find_hole`."""
+    """`output` is for `parse_output`, and `hole` and `grow` are for `find_hole`."""
 
     source: VideoSource
-    masks: MaskSequence | Callable[[Array], Array]
-    output: Path
+    masks: MaskSequence | Tracker
+    output: str | Path
     encoder: EncoderOptions = field(default_factory=EncoderOptions)
     hole: HoleColor | None = None
     grow: int = 0
 
 
 @dataclass
-class _Item:
-    frame: av.VideoFrame
-    pixels: Array
-    matrix: DisplayMatrix
-    packets: list[av.Packet]  # of the other streams, up to the next frame
-    hole: Array = field(init=False)
+class _Result:
+    output_name: str
+    frame_count: int = 0
+    is_complete: bool = False
+    error: InputError | None = None  # of a run whose frames are kept
+
+
+class _EarlierOutputKept(Exception):
+    """Leaves the block of `open_atomic_path` without replacing its target."""
 
 
 def transcode_video(
     job: VideoJob, fill: FrameFiller, should_stop: Callable[[], bool], on_frame: Callable[[], None] = lambda: None
 ) -> int:
-    """Write `job.output`, and return its frame count. Once `should_stop` is true, the file ends at the current frame.
+    """Write `job.output` and return its frame count. `on_frame` is called after each frame is written.
+
+    Once `should_stop` is true, the output ends at the current frame. An incomplete result never replaces a file: it
+    is then named NAME.partial.SUFFIX. A live source that is stopped gives a complete result.
 
     Raises:
-        InputError: An input is unusable, or the output cannot be written. The output is then unchanged, except that
-            what a camera or a stream gave until then is kept.
+        InputError: An input is unusable, or the output cannot be written. The frames until then are kept, unless the
+            source is a file.
     """
-    _check_job(job)
-    frame_count, stream_error = 0, None
+    output = parse_output(job.output, job.encoder.lossless)
+    _check_job(job, output)
+    result = _Result(output.name)
     with ExitStack() as stack:
-        decoded = stack.enter_context(prefetch_items(_attach_holes(_read_items(job.source), job), should_stop))
-        filled = stack.enter_context(prefetch_items(_fill_items(decoded, fill), should_stop))
-        if (first := next(filled, None)) is None:
+        items = _start_threads(job, fill, should_stop, stack)
+        if (first := next(items, None)) is None:
+            if should_stop():
+                return 0
             raise InputError(f"{job.source.name} gave no frame, so nothing is written")
-        try:
-            with (
-                open_atomic_path(job.output) as path,
-                closing(VideoWriter(path, job.source, first.frame, job.encoder)) as writer,
-            ):
-                try:
-                    for item in itertools.chain([first], filled):
-                        write_hole(item.frame, item.pixels, item.hole, job.encoder.lossless)
-                        writer.write_frame(item.frame)
-                        for packet in item.packets:
-                            writer.write_packet(packet)
-                        frame_count += 1
+        with _convert_write_errors(output), _stage_output(output, result) as staged:
+            try:
+                with _convert_write_errors(output), closing(_open_writer(job, staged, first.frame)) as writer:
+                    for item in itertools.chain([first], items):
+                        for rows, image in zip(item.fields, item.images, strict=True):
+                            write_hole(item.frame, image, item.hole_mask[rows], job.encoder.lossless, rows)
+                        writer.write_frame(item.frame, item.packets)
+                        result.frame_count += 1
                         on_frame()
-                except InputError as error:
-                    if not job.source.is_live:
-                        raise
-                    stream_error = error
-        except av.FFmpegError as error:
-            raise InputError(f"cannot write {job.output}: {error.strerror}") from error
-    if stream_error:
-        raise InputError(f"{stream_error}; the first {frame_count} frames are in {job.output}") from stream_error
-    return frame_count
+                    result.is_complete = job.source.is_live or not should_stop()
+            except InputError as error:
+                if job.source.is_file or not result.frame_count:
+                    raise
+                result.error, result.is_complete = error, False
+    if result.error:
+        message = f"{result.error}; {result.frame_count} frames were written to {result.output_name}"
+        raise InputError(message) from result.error
+    return result.frame_count
 
 
-def _check_job(job: VideoJob) -> None:
-    get_container_format(job.output)
+def _check_job(job: VideoJob, output: Output) -> None:
     masks = job.masks if isinstance(job.masks, MaskSequence) else None
-    for path in (Path(job.source.name), masks and masks.path):
-        if path and path.exists() and job.output.exists() and job.output.samefile(path):
-            raise InputError(f"{job.output} is also an input, which an interrupted run would cut short: name another")
+    if output.kind is OutputKind.FILE:
+        check_writable(output_path := Path(output.location))
+        for path in (Path(job.source.name), masks and masks.path):
+            if path and path.exists() and output_path.exists() and output_path.samefile(path):
+                raise InputError(f"{output.name} is also an input: name another output")
+    if output.kind is OutputKind.DIRECTORY and (job.encoder.codec or job.encoder.crf is not None):
+        raise InputError("a directory receives PNG files, so it takes no `codec` or `crf`")
     if masks and isinstance(job.source, DirectorySource) and masks.count not in (None, job.source.frame_count):
         raise masks.make_count_error(masks.count or 0, job.source.frame_count or 0)
 
 
-def _read_items(source: VideoSource) -> Iterator[_Item]:
-    item: _Item | None = None
-    packets: list[av.Packet] = []
-    frame_count = 0
-    for entry in source.read_items():
-        if not isinstance(entry, av.VideoFrame):
-            packets.append(entry)
-            continue
-        frame = to_planar(entry)
-        if item:
-            _check_layout(frame, item.frame, f"frame {frame_count} of {source.name}")
-            yield item
-            packets = []
-        else:
-            matrix = read_display_matrix(entry)
-        item, frame_count = _Item(frame, read_pixels(frame), matrix, packets), frame_count + 1
-    if item:
-        yield item
-
-
-def _attach_holes(items: Iterator[_Item], job: VideoJob) -> Iterator[_Item]:
+def _start_threads(
+    job: VideoJob, fill: FrameFiller, should_stop: Callable[[], bool], stack: ExitStack
+) -> Iterator[FrameItem]:
+    """Return the filled items. `stack` joins the threads."""
+    items = read_frame_items(job.source)
     if isinstance(job.masks, MaskSequence):
-        yield from _attach_file_holes(items, job, job.masks)
-        return
-    for item in items:
-        item.hole = _find_stored_hole(job.masks(to_displayed(item.pixels, item.matrix)), item, "white", job.grow)
-        yield item
+        items = attach_mask_holes(items, job.masks, job.hole, job.grow, job.source.is_file)
+    if job.source.is_live:
+        dropper = FrameDropper()
+        stack.callback(dropper.log_total)
+        items = stack.enter_context(prefetch_items(dropper.schedule_items(items), should_stop, dropper.drop_if_late))
+    else:
+        items = stack.enter_context(prefetch_items(items, should_stop))
+    if not isinstance(job.masks, MaskSequence):
+        # On the fill's thread: the fill captures a CUDA graph for each new hole size, and no other thread may
+        # allocate device memory during a capture.
+        items = attach_tracked_holes(items, job.masks, job.grow)
+    return stack.enter_context(prefetch_items(_fill_items(items, fill), should_stop))
 
 
-def _attach_file_holes(items: Iterator[_Item], job: VideoJob, sequence: MaskSequence) -> Iterator[_Item]:
-    """The first mask is resolved once if it serves every frame."""
-    masks, frame_count = sequence.read_masks(), 0
-    for item in items:
-        if not (frame_count and sequence.is_static):
-            if (mask := next(masks, None)) is None:
-                total = "more" if job.source.is_live else frame_count + 1 + sum(1 for _ in items)
-                raise sequence.make_count_error(frame_count, total)
-            try:
-                hole = _find_stored_hole(mask, item, job.hole, job.grow)
-            except InputError as error:
-                raise InputError(f"{sequence.path}, for frame {frame_count}: {error}") from error
-            if sequence.is_static and not hole.any():
-                raise InputError(f"{sequence.path} marks no hole: paint what to remove in white")
-        item.hole, frame_count = hole, frame_count + 1
-        yield item
-    if frame_count and not sequence.is_static and (extra_count := sum(1 for _ in masks)):
-        raise sequence.make_count_error(frame_count + extra_count, frame_count)
-
-
-def _find_stored_hole(mask: Array, item: _Item, colour: HoleColor | None, grow: int) -> Array:
-    """Return the hole in the frame's stored orientation, for a `mask` in its displayed orientation."""
-    hole = find_hole(mask, to_displayed(item.pixels, item.matrix), colour, grow)
-    return np.ascontiguousarray(to_stored(hole, item.matrix))
-
-
-def _check_layout(frame: av.VideoFrame, previous: av.VideoFrame, name: str) -> None:
-    actual, expected = (f"{x.width}x{x.height} {x.format.name}" for x in (frame, previous))
-    if actual != expected:
-        raise InputError(f"{name} is {actual}, but the frames before it are {expected}: split the video there")
-
-
-def _fill_items(items: Iterator[_Item], fill: FrameFiller) -> Iterator[_Item]:
-    waiting: deque[_Item] = deque()
+def _fill_items(items: Iterator[FrameItem], fill: FrameFiller) -> Iterator[FrameItem]:
+    """An interlaced video is filled as a sequence of fields, each of which shows one instant."""
+    waiting: deque[tuple[FrameItem, int]] = deque()
+    errors: list[InputError] = []
 
     def iterate_pairs() -> Iterator[tuple[Array, Array]]:
-        for item in items:
-            waiting.append(item)
-            yield item.pixels, item.hole.view(bool)
+        try:
+            for item in items:
+                for field_index, rows in enumerate(item.fields):
+                    waiting.append((item, field_index))
+                    yield item.images[field_index], np.ascontiguousarray(item.hole_mask[rows]).view(bool)
+        except InputError as error:  # raised after the frames that `fill` has buffered
+            errors.append(error)
 
     for pixels in fill(iterate_pairs()):
-        item = waiting.popleft()
-        item.pixels = pixels
-        yield item
+        item, field_index = waiting.popleft()
+        item.images[field_index] = pixels
+        if field_index == len(item.fields) - 1:
+            yield item
+    if errors:
+        raise errors[0]
+
+
+def _open_writer(job: VideoJob, output: Output, first: av.VideoFrame) -> ContainerWriter | DirectoryWriter:
+    if output.format is None:
+        return DirectoryWriter(Path(output.location), job.source)
+    return ContainerWriter(output, output.format, job.source, first, job.encoder)
+
+
+@contextmanager
+def _convert_write_errors(output: Output) -> Iterator[None]:
+    try:
+        yield
+    except (av.FFmpegError, OSError) as error:
+        raise InputError(f"cannot write {output.name}: {error.strerror}") from error
+
+
+@contextmanager
+def _stage_output(output: Output, result: _Result) -> Iterator[Output]:
+    """Yield where to write: for a file, a temporary one, which is renamed according to `result`."""
+    if output.kind is not OutputKind.FILE:
+        yield output
+        return
+    path = Path(output.location)
+    with suppress(_EarlierOutputKept), open_atomic_path(path) as temporary_path:
+        yield replace(output, location=str(temporary_path))
+        if path.exists() and not result.is_complete:
+            names = (f"{path.stem}.partial{index or ''}{path.suffix}" for index in itertools.count())
+            partial_path = next(x for x in map(temporary_path.with_name, names) if not x.exists())
+            temporary_path.rename(partial_path)
+            result.output_name = str(partial_path)
+            log.warning("the result is incomplete, so %s is kept and the result is %s", path, partial_path)
+            raise _EarlierOutputKept

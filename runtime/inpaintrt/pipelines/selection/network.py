@@ -1,6 +1,6 @@
 """The interface to the segmentation network. Its PyTorch implementation is imported only when it is opened."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Protocol
@@ -15,6 +15,14 @@ INPUT_SIZE = 1024
 FOREGROUND_LABEL, BOX_LABELS = 1, (2, 3)
 
 
+class ObjectTracker(Protocol):
+    def __call__(self, frame: Array) -> Array:
+        """Return each object's logits in the next frame."""
+
+    def discard_match(self, object_index: int) -> None:
+        """Remove the object's match in the latest frame from the memory, so that it is not tracked further."""
+
+
 class SelectionNetwork(Protocol):
     """Images come from `to_network_input`. Logits are [N,256,256], and positive inside the object."""
 
@@ -24,8 +32,8 @@ class SelectionNetwork(Protocol):
     def decode_masks(self, embedding: Any, points: Array, labels: Sequence[int]) -> tuple[Array, Array]:
         """Return three candidates' logits and predicted IoUs, for [K,2] `points` in the pixels of the input."""
 
-    def create_tracker(self, masks: Sequence[Array]) -> Callable[[Array], Array]:
-        """Return a function from each frame to its logits for the objects that `masks` mark on the first frame."""
+    def create_tracker(self, masks: Sequence[Array]) -> ObjectTracker:
+        """Return a tracker for the objects that `masks` mark on the first frame."""
 
 
 def check_installed() -> None:

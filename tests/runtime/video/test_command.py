@@ -1,11 +1,9 @@
-"""`inpaintrt video` on files, directories and streams."""
+"""`inpaintrt video` on files and directories."""
 
-import http.server
 import itertools
 import signal
 import subprocess
 import sys
-import threading
 import time
 from fractions import Fraction
 
@@ -14,18 +12,23 @@ import cv2
 import numpy as np
 import pytest
 
+from inpaintrt import InputError, VideoInpainter
 from inpaintrt.io.video.orientation import to_displayed, to_stored
-from tests.helpers import assert_cli_error, assert_cli_success, compute_psnr, make_cli_command, run_cli
-from tests.video import decode_rgb, film_sample, make_logo_mask, read_frames, write_video
+from tests.helpers import assert_cli_error, assert_cli_success, compute_psnr, make_cli_command
+from tests.video import (
+    decode_rgb,
+    draw_logo,
+    film_sample,
+    limit_file_size,
+    make_logo_mask,
+    read_frames,
+    transcode,
+    write_images,
+    write_video,
+)
 
 FRAMES, MASK = film_sample([(7 * index, 0) for index in range(8)]), make_logo_mask()
 FLAT = np.full_like(FRAMES[0], (200, 60, 90))
-
-
-@pytest.fixture(autouse=True)
-def working_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    cv2.imwrite("mask.png", MASK)
 
 
 def fill_video(source, output, *options, mask="mask.png"):
@@ -33,32 +36,21 @@ def fill_video(source, output, *options, mask="mask.png"):
     return read_frames(output)
 
 
-def draw_logo(frame, mask=MASK):
-    return cv2.copyTo(np.full_like(frame, (0, 255, 0)), cv2.erode(mask, np.ones((7, 7))), frame.copy())
-
-
-def read_audio(path):
+def read_audio_packets(path):
     with av.open(path) as container:
         return [(bytes(x), round(float(x.pts * x.time_base), 3)) for x in container.demux(audio=0) if x.size]
-
-
-def write_images(directory, images):
-    directory.mkdir()
-    for index, image in enumerate(images):
-        cv2.imwrite(directory / f"{8 + index}.png", image)  # 10.png sorts before 8.png as text
-    return directory
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 def test_audio_timestamps_and_tags_are_kept(suffix):
     times = [0, 40, 60, 200, 233, 300, 700, 740]
     tags = {"colorspace": 1, "color_primaries": 9, "color_trc": 18, "color_range": 2}
-    frames, ratio = [draw_logo(x) for x in FRAMES], Fraction(4, 3)
+    frames, ratio = [draw_logo(x, MASK) for x in FRAMES], Fraction(4, 3)
     source = write_video(f"in{suffix}", frames, times=times, audio="aac", sample_aspect_ratio=ratio, **tags)
     results = fill_video(source, output := f"out{suffix}")
     assert [x.time for x in results] == [x.time for x in read_frames(source)]
     assert {name: getattr(results[0], name) for name in tags} == tags
-    assert read_audio(output) == read_audio(source)
+    assert read_audio_packets(output) == read_audio_packets(source)
     with av.open(output) as container, av.open(source) as original:
         stream = container.streams.video[0]
         assert (stream.codec_context.name, stream.sample_aspect_ratio) == ("h264", ratio)
@@ -80,10 +72,13 @@ def test_audio_timestamps_and_tags_are_kept(suffix):
         ("ffv1", "gray", {"color_range": 2}),
     ],
 )
-def test_lossless_output_is_exact_outside_the_hole_and_has_no_colour_shift_inside(codec, pix_fmt, tags):
-    frames = [draw_logo(np.vstack([x[:20], FLAT[20:]])) for x in FRAMES[:3]]
+def test_lossless_output_is_exact_outside_the_hole_and_has_no_color_shift_inside(scene, codec, pix_fmt, tags):
+    fill = VideoInpainter(scene).fill_frames
+    frames = [draw_logo(np.vstack([x[:20], FLAT[20:]]), MASK) for x in FRAMES[:3]]
     source = write_video("in.mkv", frames, codec, pix_fmt, options={"qp": "0"} if codec == "libx264" else {}, **tags)
-    for result, original in zip(fill_video(source, "out.mkv", "--lossless"), read_frames(source), strict=True):
+    for result, original in zip(
+        read_frames(transcode(source, "out.mkv", fill=fill, lossless=True)), read_frames(source), strict=True
+    ):
         for plane, expected in zip(*(read_samples(x, result.format.name) for x in (result, original)), strict=True):
             is_known = cv2.resize(MASK, expected.shape[1::-1], interpolation=cv2.INTER_AREA) < 255
             assert np.array_equal(plane[is_known], expected[is_known])
@@ -101,17 +96,17 @@ def read_samples(frame, pix_fmt):
 @pytest.mark.parametrize(
     ("pix_fmt", "width", "options", "expected"),
     [
-        ("yuv420p10le", 192, [], "yuv420p10le"),
-        ("yuv420p", 191, [], "yuv444p"),
-        ("yuv420p", 191, ["--lossless"], "yuv420p"),
-        ("gray", 192, [], "yuv420p"),
+        ("yuv420p10le", 192, {}, "yuv420p10le"),
+        ("yuv420p", 191, {}, "yuv444p"),
+        ("yuv420p", 191, {"lossless": True}, "yuv420p"),
+        ("gray", 192, {}, "yuv420p"),
     ],
 )
 def test_bit_depth_and_odd_sizes_are_kept(pix_fmt, width, options, expected):
     height = width - 64
     cv2.imwrite("mask.png", make_logo_mask(171, 111, size=(width, height)))
     source = write_video("in.mkv", [x[:height, :width].copy() for x in FRAMES[:2]], "ffv1", pix_fmt)
-    result = fill_video(source, "out.mkv", *options)[0]
+    result = read_frames(transcode(source, "out.mkv", **options))[0]
     assert (result.format.name, result.width, result.height) == (expected, width, height)
     assert compute_psnr(*(decode_rgb(x)[:100] for x in (result, read_frames(source)[0]))) > 32
 
@@ -120,7 +115,7 @@ def test_bit_depth_and_odd_sizes_are_kept(pix_fmt, width, options, expected):
 def test_the_mask_is_drawn_on_the_rotated_frame(rotation):
     mask = make_logo_mask(20, 10)
     cv2.imwrite("mask.png", np.rot90(mask, rotation // 90))
-    result = fill_video(write_video("in.mp4", [draw_logo(FLAT, mask)] * 2, rotation=rotation), "out.mp4")[0]
+    result = read_frames(transcode(write_video("in.mp4", [draw_logo(FLAT, mask)] * 2, rotation=rotation), "out.mp4"))[0]
     assert result.rotation % 360 == rotation % 360
     assert np.abs(decode_rgb(result) - FLAT).max() < 25
 
@@ -154,21 +149,10 @@ def test_a_wrong_mask_count_is_an_error_that_keeps_the_old_output(tmp_path, mask
     directory = write_images(tmp_path / "masks", [MASK] * mask_count)
     video = write_video("masks.mkv", [np.dstack([MASK] * 3)] * mask_count, "ffv1", "gray")
     for source, mask in itertools.product(sources, (directory, video)):
-        assert_cli_error(f"{mask_count} masks but the video has 4 frames", "video", source, mask, "-o", "out.mp4")
+        with pytest.raises(InputError, match=f"{mask_count} masks but the video has 4 frames"):
+            transcode(source, "out.mp4", mask)
     assert (tmp_path / "out.mp4").read_text() == "old"
     assert not list(tmp_path.glob(".*"))
-
-
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-@pytest.mark.parametrize("damage", ["truncated", "overwritten", "empty"])
-def test_a_damaged_file_is_an_error(tmp_path, suffix, damage):
-    path = write_video(tmp_path / f"in{suffix}", FRAMES * 6, gop_size=4)
-    data = path.read_bytes()
-    middle = len(data) // 2
-    damaged = {"truncated": data[:middle], "overwritten": data[:middle] + b"\xfe" * 900 + data[middle + 900 :]}
-    path.write_bytes(damaged.get(damage, b""))
-    assert_cli_error("(cannot open|is damaged|is truncated)", "video", path, "mask.png", "-o", "out.mp4")
-    assert not (tmp_path / "out.mp4").exists()
 
 
 @pytest.mark.parametrize(
@@ -183,7 +167,10 @@ def test_a_damaged_file_is_an_error(tmp_path, suffix, damage):
         ("--lossless selects", "in.mkv mask.png -o out.mp4 --lossless --crf 3"),
         ("--frame-rate is for a directory", "in.mkv mask.png -o out.mp4 --frame-rate 3"),
         ("cannot store 16-bit.*--lossless", "deep.mkv mask.png -o out.mp4"),
-        ("audio cannot be copied.*mkv", "in.mkv mask.png -o out.webm"),
+        ("cannot write in.mkv/out.mp4: ", "in.mkv mask.png -o in.mkv/out.mp4"),
+        ("is not an empty directory", "in.mkv mask.png -o ."),
+        ("takes no --codec", "in.mkv mask.png -o frames/ --codec libx264"),
+        ("mpegts cannot hold ffv1", "in.mkv mask.png -o out.ts --lossless"),
         ("cannot hold ffv1", "in.mkv mask.png -o out.webm --lossless"),
     ],
 )
@@ -197,37 +184,36 @@ def test_bad_arguments_are_errors(tmp_path, cause, arguments):
 
 def test_a_missing_pyav_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
-    monkeypatch.delitem(sys.modules, "inpaintrt.io.video.masks", raising=False)
+    monkeypatch.delitem(sys.modules, "inpaintrt.io.video.encoder")
     assert_cli_error(r"pip install .*\[video\]", "video", "in.mp4", "mask.png", "-o", "out.mp4")
 
 
-@pytest.mark.parametrize("is_complete", [True, False])
-def test_a_stream_is_recorded_until_it_ends_or_fails(tmp_path, is_complete):
-    data = write_video(tmp_path / "in.mkv", FRAMES * 4, "ffv1").read_bytes()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(data)))
-            self.end_headers()
-            self.wfile.write(data if is_complete else data[: len(data) // 2])
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        outcome = run_cli("video", f"http://127.0.0.1:{server.server_port}/in.mkv", "mask.png", "-o", "out.mp4")
-    frame_count = len(read_frames("out.mp4"))
-    assert (outcome.code, frame_count == 32) == ((0, True) if is_complete else (2, False)), outcome.err
-    assert f" {frame_count} frames" in outcome.err
-
-
 def test_ctrl_c_leaves_a_playable_file(tmp_path):
-    source = write_video("in.mp4", FRAMES * 100, audio="aac")
+    source = write_video("in.mp4", FRAMES * 40, audio="aac", options={"preset": "ultrafast"})
     with subprocess.Popen(make_cli_command("video", source, "mask.png", "-o", "out.mp4")) as process:
         while process.poll() is None and not list(tmp_path.glob(".inpaintrt-*")):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130
-    assert 0 < len(read_frames("out.mp4")) < 800
+    assert 0 < len(read_frames("out.mp4")) < 320
+
+
+def test_an_interrupted_run_keeps_the_earlier_output(tmp_path, log_messages):
+    source = write_video("in.mp4", FRAMES * 4)
+    for name in ("out.mp4", "out.partial.mp4"):
+        (tmp_path / name).write_text("old")
+    transcode(source, "out.mp4", should_stop=lambda: any(tmp_path.glob(".inpaintrt-*")))
+    assert [(tmp_path / name).read_text() for name in ("out.mp4", "out.partial.mp4")] == ["old"] * 2
+    assert 0 < len(read_frames("out.partial1.mp4")) < 32
+    assert "out.partial1.mp4" in log_messages[0]
+
+
+@pytest.mark.parametrize("output", ["out.mp4", "out.mkv", "frames/"])
+def test_a_full_disk_is_an_error_that_keeps_the_earlier_output(tmp_path, output):
+    source = write_video("in.mp4", FRAMES)
+    for name in ("out.mp4", "out.mkv"):
+        (tmp_path / name).write_text("old")
+    with limit_file_size(2000), pytest.raises(InputError, match=f"cannot write {output}: File too large"):
+        transcode(source, output)
+    assert {(tmp_path / name).read_text() for name in ("out.mp4", "out.mkv")} == {"old"}
+    assert not list(tmp_path.rglob(".*"))

@@ -1,0 +1,67 @@
+"""The unit that passes through the threads of a transcode: a frame, its hole and the packets that follow it."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import av
+
+from inpaintrt.arrays import Array
+from inpaintrt.errors import InputError
+from inpaintrt.io.video.filters import is_top_field_first
+from inpaintrt.io.video.orientation import DisplayMatrix, read_display_matrix
+from inpaintrt.io.video.pixels import ALL_ROWS, BOTTOM_FIELD, TOP_FIELD, read_pixels, to_planar
+from inpaintrt.io.video.sources import VideoSource
+
+
+@dataclass
+class FrameItem:
+    index: int  # in the source
+    frame: av.VideoFrame  # planar
+    fields: tuple[slice, ...]  # the rows of each field in temporal order, or all rows of a progressive frame
+    matrix: DisplayMatrix
+    sample_aspect_ratio: Fraction
+    packets: list[av.Packet]  # of the other streams, up to the next frame
+    images: list[Array] = field(init=False)  # the pixels of each field
+    hole_mask: Array = field(init=False)  # in the stored orientation
+
+    def __post_init__(self) -> None:
+        self.images = [read_pixels(self.frame, rows) for rows in self.fields]
+
+    def read_frame_pixels(self) -> Array:
+        return self.images[0] if len(self.images) == 1 else read_pixels(self.frame)
+
+
+def read_frame_items(source: VideoSource) -> Iterator[FrameItem]:
+    """Raises InputError as `source.read_items` does, and if the size or pixel format changes."""
+    item: FrameItem | None = None
+    packets: list[av.Packet] = []
+    fields: tuple[slice, ...] = (ALL_ROWS,)
+    indices = itertools.count()
+    try:
+        for entry in source.read_items():
+            if not isinstance(entry, av.VideoFrame):
+                packets.append(entry)
+                continue
+            frame = to_planar(entry)
+            if item:
+                _check_layout(frame, item.frame, f"frame {item.index + 1} of {source.name}")
+                yield item
+                packets = []
+            matrix = item.matrix if item else read_display_matrix(entry)
+            if frame.interlaced_frame and len(fields) == 1:  # from here on, since a change would reset the fill's state
+                fields = (TOP_FIELD, BOTTOM_FIELD) if is_top_field_first(frame) else (BOTTOM_FIELD, TOP_FIELD)
+            item = FrameItem(next(indices), frame, fields, matrix, source.sample_aspect_ratio, packets)
+    except InputError:
+        if item and not source.is_file:
+            yield item
+        raise
+    if item:
+        yield item
+
+
+def _check_layout(frame: av.VideoFrame, previous: av.VideoFrame, name: str) -> None:
+    actual, expected = (f"{x.width}x{x.height} {x.format.name}" for x in (frame, previous))
+    if actual != expected:
+        raise InputError(f"{name} is {actual}, but the frames before it are {expected}: split the video there")
