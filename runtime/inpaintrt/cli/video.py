@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from inpaintrt.io.masks import HoleColor
 from inpaintrt.video import VideoInpainter
 
 log = logging.getLogger("inpaintrt")
-_INTERRUPTED_EXIT_CODE = 130
+_INTERRUPTED_EXIT_CODE, _POLL_SECONDS = 130, 0.2
 _SHUTDOWN_SECONDS = 5  # after which a further signal ends the process, which a stalled pipe may be blocking
 
 
@@ -77,12 +78,17 @@ def video(
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         progress = stack.enter_context(Progress(*columns, console=console, disable=not console.is_terminal))
         task, start = progress.add_task("filling", total=frames.frame_count), time.perf_counter()
-        frame_count = transcode_video(
+        # Python runs signal handlers on the main thread, so that one must not block inside FFmpeg.
+        future = stack.enter_context(ThreadPoolExecutor(1)).submit(
+            transcode_video,
             VideoJob(frames, masks, out, encoder, hole, grow),
             partial(inpaint.fill_frames, lookahead=lookahead, hole="white", texture=texture),
             interrupted.is_set,
             partial(progress.advance, task),
         )
+        while not future.done():
+            wait([future], _POLL_SECONDS)
+        frame_count = future.result()
     log.info(
         "%s %d frames for %s at %.2f frames per second (backend %s, %s)",
         "interrupted after" if interrupted.is_set() else "filled",

@@ -171,13 +171,24 @@ def read_hdr_metadata(path):
     return [*(display[:20:2] / display[1:20:2]), *light]
 
 
-@pytest.mark.parametrize("codec", ["libx264", "libx265", "libsvtav1"])
-def test_hdr_mastering_data_is_kept(codec):
+@pytest.mark.parametrize(
+    ("codec", "output"),
+    [
+        ("libx264", "out.ts"),
+        ("libx265", "out.ts"),
+        ("libx265", "out.mp4"),
+        ("libsvtav1", "out.mp4"),
+        ("libvpx-vp9", "out.webm"),
+        ("ffv1", "out.mkv"),
+        ("prores_ks", "out.mov"),
+    ],
+)
+def test_hdr_mastering_data_is_kept(codec, output):
     display = "G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50)"
     options = {"x264-params": f"mastering-display={display}:cll=1000,400"}
-    source = write_video("in.mp4", FRAMES[:2], pix_fmt="yuv420p10le", options=options)
+    source = write_video("in.mp4", FRAMES[:2], options=options)
     expected = [0.68, 0.32, 0.265, 0.69, 0.15, 0.06, 0.3127, 0.329, 0.005, 1000, 1000, 400]
-    assert read_hdr_metadata(transcode(source, "out.mp4", codec=codec)) == pytest.approx(expected, abs=1e-4)
+    assert read_hdr_metadata(transcode(source, output, codec=codec)) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.skipif(not hasattr(av.VideoFrame, "chroma_location"), reason="PyAV 17 cannot read it")

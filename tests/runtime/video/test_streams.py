@@ -2,12 +2,13 @@
 
 import http.server
 import io
+import json
 import socket
 import subprocess
+import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import av
@@ -19,6 +20,7 @@ from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.video.masks import MaskSequence
 from inpaintrt.io.video.sources import ContainerSource
 from inpaintrt.io.video.transcode import VideoJob, transcode_video
+from tests.demo.helpers import wait_until
 from tests.helpers import compute_psnr, make_cli_command
 from tests.video import (
     decode_rgb,
@@ -35,6 +37,16 @@ from tests.video import (
 )
 
 FRAMES, MASK = film_sample([(7 * index, 0) for index in range(8)]), make_logo_mask()
+# A process of its own, since PyAV 17 holds the GIL during a sender's handshake.
+RECEIVER = """
+import av, contextlib, json, sys, numpy
+frames = []
+with av.open(sys.argv[1], container_options=json.loads(sys.argv[2])) as container, contextlib.suppress(OSError):
+    for frame in container.decode():
+        frames.append(frame)
+images = [x.to_ndarray(format="rgb24") for x in frames if isinstance(x, av.VideoFrame)]
+numpy.savez("received.npz", frames=images, sample_count=sum(getattr(x, "samples", 0) for x in frames))
+"""
 
 
 @contextmanager
@@ -59,6 +71,18 @@ def serve_once(data, declared_size=None):
 def find_free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def send_video(source, url):
+    """Return whether a receiver was listening. `source` lasts 0.6 s, which the transfer must take too."""
+    start = time.monotonic()
+    try:
+        transcode(source, url)
+    except InputError as error:
+        assert "Connection refused" in str(error)
+        return False
+    assert time.monotonic() - start > 0.6
+    return True
 
 
 def test_the_command_reads_standard_input_and_writes_standard_output():
@@ -144,27 +168,15 @@ def test_a_slow_consumer_of_a_live_source_drops_frames_and_says_so(log_messages,
 def test_a_network_address_receives_the_stream_in_real_time(address, options):
     source, url = write_video("in.mp4", FRAMES * 2, audio="aac"), address.format(find_free_port())
 
-    def receive_frames():
-        frames = []
-        with av.open(url, container_options=options, timeout=30) as container, suppress(OSError):  # the sender closes
-            for frame in container.decode():
-                frames.append(frame)
-        return frames
-
-    with ThreadPoolExecutor(1) as pool:
-        receiver = pool.submit(receive_frames)
-        while not receiver.done():
-            start = time.monotonic()
-            try:
-                transcode(source, url)
-                break
-            except InputError as error:  # until the receiver listens
-                assert "Connection refused" in str(error)
-        duration, frames = time.monotonic() - start, receiver.result()
-    assert duration > 0.6
-    video_frames = [x for x in frames if isinstance(x, av.VideoFrame)]
-    assert 14 <= len(video_frames) < len(frames)  # a receiver may lose the last frames with the connection
-    assert compute_psnr(decode_rgb(video_frames[0])[:48], FRAMES[0][:48]) > 28
+    with subprocess.Popen([sys.executable, "-c", RECEIVER, url, json.dumps(options)]) as receiver:
+        try:
+            wait_until(lambda: send_video(source, url))
+            assert receiver.wait(30) == 0
+        finally:
+            receiver.kill()
+    received = np.load("received.npz")
+    assert len(received["frames"]) >= 14 and received["sample_count"]  # the last frames may end with the connection
+    assert compute_psnr(received["frames"][0, :48], FRAMES[0][:48]) > 28
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from av.container import OutputContainer
 from inpaintrt.errors import InputError
 from inpaintrt.io.video import pixels
 from inpaintrt.io.video.filters import convert_fields, is_top_field_first
-from inpaintrt.io.video.hdr import HDR_ENCODERS, format_hdr_parameters, has_hdr_metadata
+from inpaintrt.io.video.hdr import read_hdr_metadata
 from inpaintrt.io.video.orientation import decompose_matrix, read_display_matrix, rotate_frame
 from inpaintrt.io.video.outputs import ContainerFormat
 from inpaintrt.io.video.sources import VideoSource
@@ -76,7 +76,8 @@ class VideoEncoder:
             ) from error
         self.stream: Any = stream
         context, ratio = stream.codec_context, source.sample_aspect_ratio
-        context.width, context.height = first.width, first.height
+        hdr_options = self._configure_hdr(first)  # before any other setting, which it may reset
+        context.width, context.height, context.framerate = first.width, first.height, source.frame_rate
         if self._has_tags:
             self.stream.set_display_matrix(self._matrix)
         elif decompose_matrix(self._matrix)[0]:
@@ -93,7 +94,7 @@ class VideoEncoder:
             self._configure_color(first)
             | self._configure_fields(first)
             | self._configure_quality(source, options, low_latency)
-            | self._configure_hdr(first)
+            | hdr_options
         )
         try:
             context.open()
@@ -179,6 +180,8 @@ class VideoEncoder:
             context.gop_size = max(round(_STREAM_KEYFRAME_SECONDS * source.frame_rate), 1)
         if name.startswith("lib"):
             settings = {"crf": str(_DEFAULT_CRF if options.crf is None else options.crf)}
+            if name == "libx265" and (source.frame_count or 3) < 3:  # it would give them uninitialized DTS values
+                settings["bf"] = "0"
             if name == "libx264":
                 settings["preset"] = "veryfast"
             return settings | ({"tune": "zerolatency"} if low_latency and name in ("libx264", "libx265") else {})
@@ -189,13 +192,13 @@ class VideoEncoder:
         return {}
 
     def _configure_hdr(self, first: av.VideoFrame) -> dict[str, str]:
-        name = self._codec.name
-        if name in HDR_ENCODERS:
-            parameters = format_hdr_parameters(first, name) + ["log-level=error"] * (name == "libx265")
-            return {f"{name.removeprefix('lib')}-params": ":".join(parameters)} if parameters else {}
-        if has_hdr_metadata(first):
-            log.warning("%s gets no HDR mastering metadata; %s keep it", name, ", ".join(HDR_ENCODERS))
-        return {}
+        name, metadata = self._codec.name, read_hdr_metadata(first)
+        parameters = metadata.format_parameters(name)
+        is_in_container = metadata and self._has_tags and metadata.attach_to_stream(self.stream)
+        if metadata and not (parameters or is_in_container):
+            log.warning("the HDR mastering data is lost with %s in %s: use libx265", name, self._format.muxer)
+        parameters += ["log-level=error"] * (name == "libx265")
+        return {f"{name.removeprefix('lib')}-params": ":".join(parameters)} if parameters else {}
 
 
 def _find_codec(container_format: ContainerFormat, first: av.VideoFrame, options: EncoderOptions) -> av.Codec:
