@@ -125,11 +125,11 @@ def test_chapters_move_with_a_start_time():
 
 
 @pytest.mark.parametrize("starts", [(2, 2, 2), (50_000, 2, 900), (2, 900, 2)])
-@pytest.mark.parametrize("output", ["out.mp4", "out.webm"])
+@pytest.mark.parametrize("output", ["out.mp4", "out.webm"])  # the audio is copied, and encoded
 def test_timestamp_discontinuities_leave_even_frames_and_the_audio_in_step(starts, output):
     segments = (
         write_video(
-            Path("segment.ts"), FRAMES[:12], times=range(1000 * start, 1000 * start + 480, 40), audio="mp2"
+            Path("segment.ts"), [FRAMES[0]] * 12, times=range(1000 * start, 1000 * start + 480, 40), audio="mp2"
         ).read_bytes()
         for start in starts
     )
