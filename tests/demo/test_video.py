@@ -4,6 +4,7 @@ import io
 import json
 import threading
 from contextlib import closing, suppress
+from fractions import Fraction
 from unittest import mock
 
 import av
@@ -50,6 +51,10 @@ def editor(page, clip):
     return editor
 
 
+def extract_video(response):
+    return io.BytesIO(response.content.split(b'filename="video"\r\n\r\n')[1].rpartition(b"\r\n--")[0])
+
+
 def assert_logo_removed(source):
     frames = read_frames(source)
     assert len(frames) == 4
@@ -71,7 +76,7 @@ def test_the_routes_take_only_videos_and_keep_no_file(post_fill, clip, tmp_path,
     (temporary_directory := tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(temporary_directory))
     data = clip.read_bytes()
-    assert_logo_removed(io.BytesIO(post_fill(data).content.split(b'filename="video"\r\n\r\n')[1].rsplit(b"\r\n--")[0]))
+    assert_logo_removed(extract_video(post_fill(data)))
     assert post_fill(data, "[]").json()["detail"].startswith("nothing is marked")
     for content in (data[:900], cv2.imencode(".png", BACKGROUND)[1].tobytes()):  # FFmpeg could decode the image
         assert "is not a complete MP4" in post_fill(content).json()["detail"]
@@ -87,11 +92,8 @@ def test_large_streams_are_refused_before_any_is_decoded(post_fill, tmp_path, su
     source_path = write_video(
         tmp_path / "a.mkv", [np.zeros((height, 3840, 3), np.uint8)], options={"preset": "ultrafast"}
     )
-    content, pixel_formats, open_container = (
-        repeat_stream(source_path, tmp_path / f"b{suffix}", stream_count),
-        [],
-        av.open,
-    )
+    content = repeat_stream(source_path, tmp_path / f"b{suffix}", stream_count)
+    pixel_formats, open_container = [], av.open
 
     def record_pixel_formats(*args, **kwargs):
         container = open_container(*args, **kwargs)
@@ -113,6 +115,19 @@ def test_a_later_frame_over_the_limit_is_not_decoded(tmp_path, monkeypatch):
     with closing(video_uploads.open_video(path)) as source, suppress(InputError):
         widths.extend(frame.width for frame in source.read_items())
     assert set(widths) == {64}
+
+
+def test_strokes_are_in_displayed_pixels(post_fill, tmp_path):
+    frame = cv2.circle(BACKGROUND.copy(), (48, 32), 3, (0, 255, 0), -1)
+    path = write_video(tmp_path / "wide.mp4", [frame] * 4, sample_aspect_ratio=Fraction(2))
+    assert_logo_removed(extract_video(post_fill(path.read_bytes(), STROKES.replace("32, 144", "96, 32"))))
+    path = write_video(tmp_path / "wider.mp4", [cv2.resize(frame, (640, 480))], sample_aspect_ratio=Fraction(100))
+    assert "as displayed is over the limit" in post_fill(path.read_bytes()).json()["detail"]
+
+
+def test_an_error_gives_no_advice_that_the_page_cannot_follow(post_fill, tmp_path):
+    path = write_video(tmp_path / "alpha.mkv", [np.full((192, 128, 4), 100, np.uint8)], "ffv1", "yuva420p")
+    assert post_fill(path.read_bytes()).json()["detail"].endswith("transparency: use the command inpaintrt video")
 
 
 def test_the_tab_fills_the_mask_on_screen_after_the_file_has_moved(editor, clip, write_png):

@@ -81,6 +81,18 @@ def test_an_error_response_names_the_field(post):
         assert response.status_code == status and cause in response.json()["detail"]
 
 
+def test_a_malformed_subtraction_names_its_cause(models, photo):
+    client, files = TestClient(create_demo(models)), {"image": encode_pixels(photo)}
+    for coordinates, cause in (
+        ("[700, 5]", "outside the 640x427 image"),
+        ("[5]", "must be the numbers"),
+        ("", "malformed"),
+    ):
+        prompts = f'[{{"kind": "exclude", "coordinates": {coordinates}}}]'
+        response = client.post("/editor/subtract", files=files, data={"prompts": prompts})
+        assert response.status_code == 400 and cause in response.json()["detail"]
+
+
 def test_clicked_objects_are_gone_from_the_download(page, models, encoder, photo):
     editor = open_editor(page, photo)
     assert_selected = partial(assert_masked_objects, editor, photo)

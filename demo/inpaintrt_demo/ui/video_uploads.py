@@ -1,5 +1,6 @@
 """Storing and opening an uploaded video, within a limit on the pixels that it makes FFmpeg decode."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -17,6 +18,7 @@ from inpaintrt.io.video.sources import ContainerSource, read_displayed_pixels
 MAX_FRAME_PIXELS = 9_000_000  # 4K
 _MAX_TOTAL_PIXELS = 2 * MAX_FRAME_PIXELS  # of all video streams, such as a camera's thumbnail or second lens
 _CONTAINER_FORMATS = "mov,matroska,avi,mpegts"  # not playlists, which name other files and URLs
+_ENCODER_ADVICE_PATTERN = re.compile(r": [^:]*write a \.mkv file.*")  # the page has no encoder settings
 
 
 @contextmanager
@@ -35,7 +37,7 @@ def store_upload(upload: UploadFile) -> Iterator[Path]:
             yield path
         except InputError as error:
             message = str(error).replace(str(path.with_name("_"))[:-1], "")
-            raise InputError(message.replace("write a .mkv file", "use the command inpaintrt video")) from error
+            raise InputError(_ENCODER_ADVICE_PATTERN.sub(": use the command inpaintrt video", message)) from error
 
 
 def open_video(path: Path) -> ContainerSource:
@@ -51,6 +53,8 @@ def read_first_frame(path: Path) -> Array:
     with closing(open_video(path)) as source:
         for frame in source.read_items():
             if isinstance(frame, av.VideoFrame):
+                displayed_count = round(frame.width * frame.height * source.sample_aspect_ratio)
+                check_pixel_count(displayed_count, "the video as displayed", _MAX_TOTAL_PIXELS)
                 return read_displayed_pixels(frame, source)
     raise InputError("the video has no frames")
 
