@@ -99,7 +99,7 @@ def test_a_failed_inception_download_is_an_error_only_for_its_limits(data_option
     assert_cli_error("cannot download", "eval", "scene-edge", *data_options, "--max-kid", 1)
 
 
-def test_bad_input(data_options):
+def test_invalid_models_and_options_are_rejected(data_options):
     assert_cli_error("its own command", "eval", "scene-edge", "face-edge", *data_options)
     assert_cli_error("no model at missing", "eval", "scene-edge", "missing", *data_options)
     assert_cli_error("--no-fid", "eval", "scene-edge", *data_options, "--no-fid", "--max-fid", 50)

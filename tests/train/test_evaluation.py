@@ -7,11 +7,12 @@ from inpaintrt import samples
 from inpaintrt.io.decode import Photo, read_rgb
 from inpaintrt.io.encode import write_photo
 from inpaintrt_train.architectures.face.dataset import tint_irises
-from inpaintrt_train.evaluation import distribution
+from inpaintrt_train.evaluation import distribution, scenes
 from tests.helpers import assert_cli_success
 
 
-def test_eval_scene_scores_the_model_above_telea_for_each_hole_ratio(tmp_path):
+def test_eval_scene_scores_the_model_above_telea_for_each_hole_ratio(tmp_path, monkeypatch):
+    monkeypatch.setattr(scenes, "SIZE", 128)
     for name, (path, _) in samples.SCENES.items():
         write_photo(Photo(read_rgb(path)), tmp_path / "photos" / f"{name}.png")
     rows = json.loads(
@@ -22,12 +23,14 @@ def test_eval_scene_scores_the_model_above_telea_for_each_hole_ratio(tmp_path):
     assert [row["hole"] for row in rows[::3]] == ["0-20%", "20-40%", "40-60%"]
     assert sum(row["psnr"] for row in rows[1::3]) > sum(row["psnr"] for row in rows[::3])
     assert sum(row["lpips"] for row in rows[2::3]) < sum(row["lpips"] for row in rows[::3])
-    assert read_rgb(tmp_path / "sheet.png").shape[1] > 5 * 256
+    assert read_rgb(tmp_path / "sheet.png").shape[1] > 5 * 128
 
 
 def evaluate_faces(people, tmp_path, *options):
     return json.loads(
-        assert_cli_success("eval", "face", "--data", people, "--sheet", tmp_path / "sheet.png", "--json", *options).out
+        assert_cli_success(
+            "eval", "face-edge", "--data", people, "--sheet", tmp_path / "sheet.png", "--json", *options
+        ).out
     )
 
 

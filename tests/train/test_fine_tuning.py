@@ -26,7 +26,9 @@ def test_no_preset_starts_a_fine_tune_with_a_loss_from_untrained_modules(name):
 def test_a_short_fine_tune_stays_near_its_checkpoint_and_resumes(photos, tmp_path):
     run, initial = tmp_path / "run", load_file(find_checkpoint("scene-edge"))
     command = "train", "scene", "--data", photos, "--out", run, "--precision", "no"
-    assert_cli_success(*command, "--init", "scene-edge", "--steps", 1, *format_settings(size=64, batch_size=2))
+    assert_cli_success(
+        *command, "--init", "scene-edge", "--steps", 1, *format_settings(size=64, batch_size=2, discriminator_width=2)
+    )
     settings = json.loads((run / "settings.json").read_text())
     assert "lpips" in read_loss_curves(run)
 

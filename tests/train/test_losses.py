@@ -3,18 +3,26 @@ import torch
 from torch.utils.data import default_collate
 
 from inpaintrt_train.architectures.face.task import compute_eye_error
+from inpaintrt_train.config import apply_overrides
 from inpaintrt_train.data.dataset import DataSources
 from inpaintrt_train.losses.lpips import compute_lpips, load_lpips_weights
 from inpaintrt_train.losses.pixel import compute_grid_error
 from inpaintrt_train.losses.vgg import load_vgg
 from inpaintrt_train.registry import list_presets
 
+SMALL_NETWORKS = {
+    "scene-compact": {"texture_widths": [16, 16], "structure_widths": [8, 8], "kernels": [3], "features": 12},
+    "scene-attention": {"widths": [8, 8, 16, 64], "structure_widths": [4, 4, 4], "depth": 1},
+    "face-compact": {"widths": [16, 16], "identity_widths": [8, 8]},
+}
+
 
 def create_task_and_batch(kind, preset_name, directory):
     spec = list_presets(kind)[preset_name]
     preset = spec.presets[preset_name]
-    config = preset.training_config.model_copy(update={"size": getattr(preset.network_config, "size", 32)})
-    task = preset.task_type(spec.network_type(preset.network_config), config)
+    changes = {"size": 32, "discriminator_width": 4} | SMALL_NETWORKS[spec.name]
+    config, network_config = (apply_overrides(x, changes) for x in (preset.training_config, preset.network_config))
+    task = preset.task_type(spec.network_type(network_config), config)
     dataset, _ = spec.create_datasets(DataSources([directory]), config)
     return task, default_collate([dataset[0]])
 

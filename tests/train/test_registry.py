@@ -5,6 +5,7 @@ import pytest
 
 from inpaintrt_train.registry import get_architecture, register_architecture
 from tests.helpers import assert_cli_error, assert_cli_success
+from tests.train.helpers import format_settings
 
 
 @pytest.mark.parametrize("field", ["name", "network_type", "presets"])
@@ -32,8 +33,10 @@ def test_invalid_training_options_name_the_valid_ones(tmp_path, arguments, cause
 
 
 def test_init_selects_the_architecture_and_preset_of_its_checkpoint(photos, tmp_path):
-    train = ("train", "scene", "--data", photos, "--steps", 0, "--set", "size=32")
-    assert_cli_success(*train, "--out", tmp_path / "first", "--preset", "base", "--set", "depth=1")
+    train = ("train", "scene", "--data", photos, "--steps", 0, *format_settings(size=32, discriminator_width=2))
+    assert_cli_success(
+        *train, "--out", tmp_path / "first", "--preset", "base", *format_settings(depth=1, widths=[8, 8, 16, 64])
+    )
     assert_cli_success(*train, "--out", tmp_path / "second", "--init", tmp_path / "first")
     first, second = (json.loads((tmp_path / run / "settings.json").read_text()) for run in ("first", "second"))
     fine_tuning = {"learning_rate": first["learning_rate"] / 10, "freeze_batch_norm": True, "adversarial_warmup": 1.0}

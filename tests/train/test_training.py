@@ -23,13 +23,14 @@ from inpaintrt_train.errors import TrainingDivergedError
 from inpaintrt_train.launch import TrainingRequest, run_training
 from inpaintrt_train.migrations import rename_setting
 from inpaintrt_train.task import Losses
+from inpaintrt_train.trainer import Trainer
 from tests.helpers import assert_cli_error, assert_cli_success, make_box_mask, make_cli_command, run_cli
 from tests.train.helpers import assert_runs_match, format_settings, read_loss_curves
 
 SMALL = format_settings(
     size=32, batch_size=4, texture_widths=[16, 16], structure_widths=[8, 8], kernels=[3], features=12
 )
-PIXEL_LOSSES_ONLY = [*SMALL, *format_settings(feature_loss_start=1), "--precision", "no"]
+PIXEL_LOSSES_ONLY = [*SMALL, *format_settings(feature_loss_start=1, discriminator_width=2), "--precision", "no"]
 ALL_LOSSES = [
     *format_settings(feature_loss_start=0, feature_loss_batch_fraction=1, discriminator_width=2),
     "--precision",
@@ -55,7 +56,7 @@ def test_a_run_lowers_its_loss_skips_bad_photos_and_fine_tunes(photos, tmp_path)
     )
     assert outcome.err.count("broken.jpg") == 1
     assert_cli_success("train", "scene", "--data", photos, "--out", tmp_path / "start", "--steps", 0, *full_size)
-    training_config = EDGE.training_config.model_copy(update={"size": 32})
+    training_config = EDGE.training_config.model_copy(update={"size": 32, "discriminator_width": 2})
     dataset = SceneDataset([photos], None, training_config)
     batch = default_collate([dataset[index] for index in range(32)])
     before, after = (
@@ -95,23 +96,42 @@ def test_a_run_of_the_first_release_resumes_with_its_own_settings(photos, tmp_pa
     assert_cli_error("run of the scene network", "train", "face", "--data", photos, "--out", run)
 
 
-@pytest.mark.parametrize(
-    ("network", "steps"), [(SMALL, 24), ([*SMALL_BASE, "--set", "downscale_interval=3"], 8)], ids=["edge", "base"]
-)
-def test_a_killed_run_resumes_to_the_same_weights(photos, tmp_path, network, steps):
-    def make_arguments(run, save_seconds):
-        limits = ("--steps", steps, "--save-seconds", save_seconds)
-        return "train", "scene", "--data", photos, "--out", tmp_path / run, *limits, *network, *ALL_LOSSES
+def make_train_arguments(photos, run, steps, save_seconds, network):
+    limits = ("--steps", steps, "--save-seconds", save_seconds)
+    return "train", "scene", "--data", photos, "--out", run, *limits, *network, *ALL_LOSSES
 
-    with subprocess.Popen(make_cli_command(*make_arguments("killed", 0))) as process:
-        while len(list(tmp_path.glob("killed/samples/0*"))) < 3 and process.poll() is None:
-            time.sleep(0.01)
+
+def assert_resumes_to_the_same_weights(photos, run, steps, network):
+    assert 0 < torch.load(run / "state.pt")["step"] < steps
+    uninterrupted = run.with_name("uninterrupted")
+    for directory in (run, uninterrupted):
+        assert_cli_success(*make_train_arguments(photos, directory, steps, 999, network))
+    assert read_loss_curves(uninterrupted)["discriminator"][0] > 0
+    assert_runs_match(run, uninterrupted, 0)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(photos, tmp_path):
+    run, network = tmp_path / "killed", [*SMALL, *format_settings(batch_size=2, channel_reset_interval=6)]
+    with subprocess.Popen(make_cli_command(*make_train_arguments(photos, run, 10, 0, network))) as process:
+        while len(list(run.glob("samples/0*"))) < 3 and process.poll() is None:
+            time.sleep(0.02)
         process.kill()
-    assert 0 < torch.load(tmp_path / "killed/state.pt")["step"] < steps
-    for run in ("killed", "uninterrupted"):
-        assert_cli_success(*make_arguments(run, 999))
-    assert read_loss_curves(tmp_path / "uninterrupted")["discriminator"][0] > 0
-    assert_runs_match(tmp_path / "killed", tmp_path / "uninterrupted", 0)
+    assert_resumes_to_the_same_weights(photos, run, 10, network)
+
+
+def test_an_interrupted_base_run_resumes_to_the_same_weights(photos, tmp_path, monkeypatch):
+    run, network = tmp_path / "interrupted", [*SMALL_BASE, *format_settings(downscale_interval=3)]
+    run_step = Trainer._run_step
+
+    def interrupt_third_step(trainer, *arguments):
+        if trainer.step == 2:
+            raise KeyboardInterrupt
+        return run_step(trainer, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_run_step", interrupt_third_step)
+        run_cli(*make_train_arguments(photos, run, 5, 0, network))
+    assert_resumes_to_the_same_weights(photos, run, 5, network)
 
 
 def test_two_processes_learn_as_one_with_both_batches(photos, tmp_path):
@@ -176,6 +196,7 @@ def test_the_gpu_config_trains_with_all_losses(photos, tmp_path):
         sample_reuse=large.sample_reuse,
         feature_loss_batch_fraction=large.feature_loss_batch_fraction,
         feature_loss_start=0,
+        discriminator_width=2,
     )
     assert_cli_success("train", "scene", "--data", photos, "--out", tmp_path / "run", "--steps", 1, *SMALL, *options)
     assert all(read_loss_curves(tmp_path / "run")[name][0] > 0 for name in large.loss_weights)
@@ -211,6 +232,8 @@ def test_faces_train_from_photos_alone(people, tmp_path, preset):
         batch_size=2,
         feature_loss_start=0,
         discriminator_width=4,
+        widths=[16] * (2 if preset == "edge" else 3),
+        identity=16,
         identity_widths=[8] * (2 if preset == "edge" else 3),
     )
     assert_cli_success(
@@ -232,7 +255,7 @@ def test_the_detector_and_landmark_predictor_learn_from_a_csv(face, people, phot
     options = [
         "--landmarks",
         tmp_path / "points.csv",
-        *format_settings(batch_size=4),
+        *format_settings(batch_size=4, stem=8, stages=[[2, 16, 1, 2]] * (1 if kind == "detector" else 3)),
         *(["--backgrounds", photos] * (kind == "detector")),
     ]
     assert_cli_success("train", kind, "--data", people, "--out", tmp_path / "run", "--steps", 60, *options)
