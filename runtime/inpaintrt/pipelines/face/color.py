@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from inpaintrt.arrays import Array, resize
+from inpaintrt.pipelines.face.geometry import MAX_FRONTAL_ASYMMETRY, compute_asymmetry
 from inpaintrt.pipelines.face.regions import draw_irises, find_visible_iris
 
 _GRID_SIDE = 16
@@ -46,6 +47,8 @@ def match_iris_color(face: Array, hole_mask: Array, landmarks: Array) -> Array:
     if not generated.any():
         return face
     shift = np.median(face[visible != 0], axis=0) - np.median(face[iris_masks[1 - index] != 0], axis=0)
+    if compute_asymmetry(landmarks) >= MAX_FRONTAL_ASYMMETRY:
+        shift -= shift.mean()  # chroma only: the far eye of a turned head is mostly lashes, which are darker
     alpha = cv2.GaussianBlur(generated / np.float32(255), (0, 0), len(face) / 256)
     return cv2.add(face, alpha[..., None] * shift, dtype=cv2.CV_8U)
 

@@ -8,6 +8,7 @@ import numpy as np
 from inpaintrt.arrays import Array, Window, to_rgb8
 
 MARGIN = 1.4  # a crop's side over the longer side of the landmarks' bounding box
+MAX_FRONTAL_ASYMMETRY = 0.07  # of `compute_asymmetry`; a three-quarter view has about 0.17
 LEFT_EYE, RIGHT_EYE = slice(36, 42), slice(42, 48)
 # Each landmark's partner on the other side of the face.
 MIRRORED = [

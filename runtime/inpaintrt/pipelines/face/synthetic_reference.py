@@ -11,12 +11,11 @@ import numpy as np
 
 from inpaintrt.arrays import Array, resize
 from inpaintrt.pipelines.face.blending import blend_boundary
-from inpaintrt.pipelines.face.geometry import LEFT_EYE, MIRRORED, RIGHT_EYE, compute_asymmetry
+from inpaintrt.pipelines.face.geometry import LEFT_EYE, MAX_FRONTAL_ASYMMETRY, MIRRORED, RIGHT_EYE, compute_asymmetry
 from inpaintrt.pipelines.face.regions import draw_face, draw_irises, find_visible_iris
 from inpaintrt.pipelines.face.warping import warp_face
 
 MEAN_FACE_PATH = Path(__file__).with_name("mean_face.npz")
-_MAX_ASYMMETRY = 0.07  # the mirror image of a head that is turned further includes the background
 _MIN_MIRRORED_FRACTION = 0.9  # of the hole on the face
 _MIN_SKIN_FRACTION = 0.02  # of the crop
 _IRIS_SCALE = (0.9, 1.3)  # of the width and height of an eye's landmarks
@@ -35,7 +34,7 @@ def synthesize_reference(crop: Array, hole_mask: Array, unknown_mask: Array, lan
     `unknown_mask` is `hole_mask` and the part of the crop that lies outside the photo.
     """
     hole_on_face = (hole_mask & draw_face(landmarks, hole_mask.shape)) != 0
-    if hole_on_face.any() and compute_asymmetry(landmarks) < _MAX_ASYMMETRY:
+    if hole_on_face.any() and compute_asymmetry(landmarks) < MAX_FRONTAL_ASYMMETRY:
         mirrored_mask = warp_face(unknown_mask, landmarks[MIRRORED], landmarks, len(crop))
         if np.mean(mirrored_mask[hole_on_face] == 0) >= _MIN_MIRRORED_FRACTION:
             return _mirror_into_hole(crop, hole_mask, unknown_mask, landmarks), landmarks
