@@ -98,8 +98,8 @@ def test_a_face_at_the_border_is_filled(face, scene, window, reference):
 def test_an_eye_beyond_the_border_is_not_mirrored(face):
     mask = np.zeros_like(MASK)
     mask[92:115, 233:262] = 255
-    gray = cv2.cvtColor(face(PHOTO[:, 214:], mask[:, 214:]), cv2.COLOR_RGB2GRAY)
-    eye, cheek = gray[98:109, 26:40], gray[116:122, 26:40]
+    gray = cv2.cvtColor(face(PHOTO[:, 211:], mask[:, 211:]), cv2.COLOR_RGB2GRAY)
+    eye, cheek = gray[98:109, 29:43], gray[116:122, 29:43]
     assert eye.min() < 0.6 * cheek.mean()
 
 
@@ -205,3 +205,11 @@ def test_hole_far_from_the_head_is_an_error(face):
 def test_every_layout_is_filled(face, photo):
     for reference in (REFERENCE, None):
         assert_filled(face(photo, MASK, reference), photo, MASK)
+
+
+@pytest.mark.parametrize("window", [np.s_[116:190, 160:290], np.s_[70:185, 226:290]], ids=["lower half", "side half"])
+def test_landmarks_stay_in_position_under_a_large_hole(face, window):
+    mask = np.zeros_like(MASK)
+    mask[window] = 255
+    error = face.find_landmarks(PHOTO, mask) - face.find_landmarks(PHOTO, 0 * mask)
+    assert np.linalg.norm(error, axis=1).mean() < 4

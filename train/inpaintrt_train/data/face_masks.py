@@ -47,6 +47,19 @@ def outline_surgical_mask(landmarks: Array, rng: Generator) -> Array:
     return outline.mean(0) + (outline - outline.mean(0)) * rng.uniform(1.0, 1.15)
 
 
+def outline_large_occlusion(landmarks: Array, rng: Generator) -> Array:
+    """A box or an ellipse over about half of the face. It is off-center, so its position does not locate the face."""
+    extent, middle = _measure_extent(landmarks), (landmarks.min(0) + landmarks.max(0)) / 2
+    offset = rng.normal(0, 0.22, 2) * extent
+    half = rng.uniform(0.26, 0.5, 2) * extent + 0.3 * np.abs(offset)
+    half[rng.integers(2)] *= 2 if rng.random() < 0.25 else 1  # a band across the whole face
+    if rng.random() < 0.6:
+        angle = rng.normal(0, 0.2)
+        return _get_box_corners(middle + offset, half, np.array([np.cos(angle), np.sin(angle)]))
+    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    return middle + offset + 1.1 * half * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
 OCCLUSIONS = (outline_center_box, outline_eye_band, outline_surgical_mask)
 
 
