@@ -21,8 +21,8 @@ MODELS = ("face", "face-edge")
 
 
 def draw_box(points: Array) -> Array:
-    corners = (np.rint(x).astype(int).tolist() for x in (points.min(0) - MARGIN, points.max(0) + MARGIN))
-    return cv2.rectangle(np.zeros((SIZE, SIZE), np.uint8), *corners, (255,), -1)
+    first, last = (np.rint(x).astype(int).tolist() for x in (points.min(0) - MARGIN, points.max(0) + MARGIN))
+    return cv2.rectangle(np.zeros((SIZE, SIZE), np.uint8), first, last, (255,), -1)
 
 
 def score_parts(model: str, data_directory: Path, sheet_path: Path) -> dict[str, Any]:
