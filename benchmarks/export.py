@@ -18,7 +18,7 @@ from inpaintrt.io.decode import read_rgb
 from inpaintrt_export.graphs.exportable import ExportableModel
 from inpaintrt_export.graphs.networks import load_exportables
 from inpaintrt_export.onnx_writer import serialize_onnx
-from inpaintrt_export.passes.optimize import optimize_for_inference
+from inpaintrt_export.passes.deploy_form import optimize_for_inference
 from inpaintrt_export.torch_backend import TorchSession
 from inpaintrt_train.data.masks import generate_hole
 from tests.export.synthetic_weights import prepare_checkpoints

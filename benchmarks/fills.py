@@ -15,7 +15,6 @@ import onnxruntime
 from benchmarks.common import time_interleaved
 from inpaintrt import Inpainter
 from inpaintrt.arrays import resize
-from inpaintrt.backends.registry import open_model
 from inpaintrt.bench.timing import measure_milliseconds
 from inpaintrt.io.decode import read_photo, read_rgb
 from inpaintrt.io.files import find_images
@@ -39,7 +38,7 @@ def _measure_host_fraction(call: Callable[[], object]) -> float:
 
 def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any]:
     scene, opencv, face = Inpainter("scene", "cpu"), Inpainter("scene", "opencv"), Inpainter("face", "cpu")
-    crop_graph, fractions = open_model("scene", "cpu").main, []
+    edge, fractions = Inpainter("scene-edge", "cpu"), []
     masks = {path.name: read_photo(path).pixels for path in find_images(data_directory / "scenes/val_masks")}
     names = [name for name, mask in masks.items() if 0.2 < (mask > 0).mean() <= 0.4]
     portraits, rng, times = find_images(data_directory / "faces/people/val"), np.random.default_rng(0), []
@@ -51,10 +50,10 @@ def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any
         tensors = {"image": photo[None], "mask": mask[None, ..., None]}
         calls = {
             "Telea": partial(cv2.inpaint, photo, mask, 3, cv2.INPAINT_TELEA),
-            "network": partial(scene.model.main, **tensors),
-            "crop graph": partial(crop_graph, **tensors),
+            "crop graph": partial(scene.model.main, **tensors),
+            "edge call": partial(edge, photo, mask),
             "call on OpenCV": partial(opencv, photo, mask),
-            "call without texture": partial(scene, photo, mask, texture=False),
+            "edge call without texture": partial(edge, photo, mask, texture=False),
             "call": partial(scene, photo, mask),
             "face call, 512 px": partial(face, portrait, occlusion, face.encode_reference(portrait[:, ::-1])),
         }

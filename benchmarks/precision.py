@@ -4,13 +4,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from inpaintrt.artifacts.bundles import list_graph_files, locate_model
+from inpaintrt.artifacts.bundles import list_graph_files
 from inpaintrt.artifacts.metadata import read_info
 from inpaintrt.backends.tensorrt.builder import build_engine
 from inpaintrt.backends.tensorrt.profiles import make_profiles
 from inpaintrt_export.exporter import export_model
 from inpaintrt_export.graphs.networks import load_model_exportables
-from inpaintrt_export.verification.parity import verify_artifact
 from tests.export.synthetic_weights import prepare_checkpoints
 
 
@@ -20,11 +19,8 @@ def run_benchmark(data_directory: Path | None, output_directory: Path) -> dict[s
         for name, checkpoint in prepare_checkpoints(Path(directory)).items():
             for precision in ("fp32", "fp16"):
                 exportables = load_model_exportables(checkpoint)
-                if isinstance(checkpoint, str):
-                    report = verify_artifact(exportables, model := locate_model(checkpoint, precision), "cpu")
-                else:
-                    model = Path(directory, f"{name} {precision}{'.onnx' if 'scene' in exportables else ''}")
-                    report = export_model(exportables, model, precision)
+                model = Path(directory, f"{name} {precision}{'.onnx' if 'scene' in exportables else ''}")
+                report = export_model(exportables, model, precision)
                 networks = [check for check in report.checks if check.graph in exportables]
                 checks = [check for check in networks if check.hole_psnr and check.case != "one hole pixel"]
                 file = list_graph_files(model)[-1]

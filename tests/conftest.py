@@ -42,6 +42,16 @@ def scene():
 
 
 @pytest.fixture(scope="session")
+def scene_edge():
+    return Inpainter("scene-edge", "cpu")
+
+
+@pytest.fixture(params=["scene", "scene_edge"])
+def each_scene(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
 def face():
     return Inpainter("face", "cpu")
 

@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 
 from inpaintrt.arrays import get_color_planes, to_8bit
+from inpaintrt.artifacts.bundles import list_graphs
 from inpaintrt.cli import main
 
 
@@ -107,3 +108,12 @@ def assert_filled(result, original, mask):
     assert is_black[hole].mean() < is_black[~hole].mean() + 0.2, "the hole was blanked but not filled"
     gradient = compute_mean_gradient(result, hole)  # uniform noise has 85
     assert gradient < 20 or gradient < 2 * compute_mean_gradient(original, hole), "the hole is noise"
+
+
+def read_shipped_graph(name, precision="fp32"):
+    return list_graphs(name, precision)[0]
+
+
+def write_shipped_graph(path, name="scene-edge", precision="fp32"):
+    path.write_bytes(read_shipped_graph(name, precision))
+    return path

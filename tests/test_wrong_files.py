@@ -13,10 +13,10 @@ import torch
 from PIL import Image
 
 from inpaintrt import samples
-from inpaintrt.artifacts.bundles import locate_model
+from inpaintrt.artifacts.bundles import SHIPPED_DIRECTORY
 from inpaintrt.io.file_types import FileType, describe_wrong_type
 from inpaintrt_train.checkpoint import find_checkpoint
-from tests.helpers import assert_cli_error
+from tests.helpers import assert_cli_error, write_shipped_graph
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 208044816\n"
 
@@ -102,7 +102,7 @@ def test_the_content_is_checked_before_the_suffix_selects_a_backend(name):
 
 
 def test_a_model_of_another_format_is_named():
-    graph = locate_model("scene-edge", "fp32")
+    graph = write_shipped_graph(Path("scene.onnx"))
     assert_cli_error("not a safetensors checkpoint: it is an ONNX file", "export", graph, "-o", "out.onnx")
     Path("run").mkdir()
     assert_cli_error("the directory run is not a training run", "export", "run", "-o", "out.onnx")
@@ -111,5 +111,5 @@ def test_a_model_of_another_format_is_named():
 
 
 def test_no_shipped_graph_is_taken_for_another_type():
-    graphs = list(locate_model("scene-edge", "fp32").parent.rglob("*.onnx"))
+    graphs = [*SHIPPED_DIRECTORY.rglob("*.onnx"), *SHIPPED_DIRECTORY.glob("*.fp??")]
     assert {describe_wrong_type(path, FileType.IMAGE) for path in graphs} == {"an ONNX file"}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -51,13 +52,14 @@ def _prepare_variant(factory: Callable[..., Any], workload: str) -> tuple[Callab
 
 
 def _make_module(workload: str, is_deploy_form: bool = False) -> Any:
-    from inpaintrt_export.graphs.frame import make_finished_model
+    from inpaintrt_export.graphs.composed import compose_model, list_stages
     from inpaintrt_export.graphs.networks import load_exportables
-    from inpaintrt_export.passes.optimize import optimize_for_inference
+    from inpaintrt_export.passes.deploy_form import optimize_for_inference
 
     network = load_exportables(MODEL, "scene")["scene"]
     network = optimize_for_inference(network, "fp16") if is_deploy_form else network
-    return make_finished_model(network, WORKLOADS[FRAME] if workload == FRAME else None, texture=True).module
+    info = replace(network.info, stages=list_stages(network, True))
+    return compose_model(network, info.with_frame_shape(WORKLOADS[FRAME]) if workload == FRAME else info).module
 
 
 def _prepare_eager(is_deploy_form: bool, workload: str, image: Any, mask: Any) -> Callable[[], Any]:

@@ -9,14 +9,14 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
-from inpaintrt.artifacts.bundles import SHIPPED_STEMS
+from inpaintrt.artifacts.bundles import SHIPPED_GRAPHS
 from inpaintrt.cli.options import BackendOption
 from inpaintrt.errors import InputError
 from inpaintrt_demo.limits import Limits
 
 app = Typer()
 log = logging.getLogger("inpaintrt")
-_DEFAULT_MODELS = tuple(SHIPPED_STEMS)
+_DEFAULT_MODELS = tuple(SHIPPED_GRAPHS)
 Host = Annotated[str, Option(help="0.0.0.0 accepts other machines, with no login.")]
 Port = Annotated[int, Option(min=0, max=65535, help="0 selects a free port.")]
 ModelNames = Annotated[

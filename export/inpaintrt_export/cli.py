@@ -6,11 +6,14 @@ from dataclasses import astuple, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
+import numpy as np
 from typer import Argument, Context, Exit, Option, Typer
 
 from inpaintrt.cli.options import BackendOption, JsonOption, parse_frame_shape
 from inpaintrt.cli.tables import print_table
 from inpaintrt.errors import InputError
+from inpaintrt.io.decode import read_photo
+from inpaintrt.io.masks import find_hole
 from inpaintrt_export import signature_flags as flags
 
 if TYPE_CHECKING:
@@ -59,18 +62,28 @@ def export(
     frame: Annotated[
         str | None, Option(metavar="WxH", help="scene: a fixed-shape graph for whole frames, such as 1920x1080.")
     ] = None,
-    texture: Annotated[bool, Option(help="scene: sharpen edges and transfer texture in the graph.")] = True,
+    tiles: Annotated[
+        int | None, Option(help="With --frame: how many tiles run. More are sharper and slower. Default: 4.")
+    ] = None,
+    mask: Annotated[Path | None, Option(help="With --frame: a mask to compile in, such as a logo's.")] = None,
+    texture: Annotated[bool, Option(help="scene: add texture where the network draws too little.")] = True,
     landmarks: Landmarks = "landmarks",
     detector: Detector = "detector",
 ) -> None:
     """Write a checkpoint as a self-contained ONNX model, after verifying it."""
     frame_shape = parse_frame_shape(frame) if frame else None
-    from inpaintrt_export.exporter import ParityError, export_model
+    if not frame_shape and (mask or tiles is not None):
+        raise InputError("--mask and --tiles need --frame")
+    hole_mask = None
+    if frame_shape and mask:
+        hole_mask = find_hole(read_photo(mask).pixels, np.zeros((*frame_shape[1:], 3), np.uint8))
+    from inpaintrt_export.exporter import FrameOptions, ParityError, export_model
     from inpaintrt_export.graphs.networks import load_model_exportables
 
+    options = FrameOptions(frame_shape, tiles, hole_mask) if frame_shape else None
     try:
         report = export_model(
-            load_model_exportables(checkpoint, landmarks, detector), out, precision, frame_shape, texture, calibration
+            load_model_exportables(checkpoint, landmarks, detector), out, precision, options, texture, calibration
         )
     except ParityError as error:
         print(f"{out} was not written", file=sys.stderr)

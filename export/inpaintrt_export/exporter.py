@@ -2,21 +2,26 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from inpaintrt.artifacts.bundles import write_model_atomically
-from inpaintrt.artifacts.composition import compose_crop_graph, compose_frame_graph
-from inpaintrt.artifacts.metadata import InputShape
+from inpaintrt.arrays import Array
+from inpaintrt.artifacts.bundles import SHIPPED_GRAPHS, list_graphs, write_model_atomically
+from inpaintrt.artifacts.composition import compose_crop_graph, compose_program
+from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_graph_bytes, read_info
 from inpaintrt.checks import Report
 from inpaintrt.errors import InputError
+from inpaintrt.pipelines.scene.sessions import select_smooth_graph
+from inpaintrt_export.graphs.composed import get_frame_program, list_stages
 from inpaintrt_export.graphs.exportable import ExportableModel
 from inpaintrt_export.importers.signature import SignatureOptions, resolve_signature
 from inpaintrt_export.onnx_writer import serialize_onnx, to_onnx
+from inpaintrt_export.passes.deploy_form import optimize_for_inference
 from inpaintrt_export.passes.graph.simplify import keep_output_shapes, simplify_graph
-from inpaintrt_export.passes.optimize import optimize_for_inference
+from inpaintrt_export.passes.graph.static import simplify_static_graph
 from inpaintrt_export.passes.precision.int8 import lower_to_int8
 from inpaintrt_export.verification.parity import verify_artifact
-from inpaintrt_export.verification.runner import serialize_model
+from inpaintrt_export.verification.runner import parse_model, serialize_model
 from inpaintrt_export.verification.samples import load_photo_samples, make_test_samples
 
 log = logging.getLogger("inpaintrt")
@@ -29,8 +34,40 @@ class ParityError(Exception):
         self.report = report
 
 
-def _add_stages(network: bytes, frame_shape: InputShape | None, texture: bool) -> bytes:
-    return compose_frame_graph(network, frame_shape, texture) if frame_shape else compose_crop_graph(network, texture)
+@dataclass(frozen=True)
+class FrameOptions:
+    """Selects a frame graph. It places `tile_count` tiles, unless it is for a fixed `mask` of the frame's size."""
+
+    shape: InputShape
+    tile_count: int | None = None
+    mask: Array | None = None
+
+    def make_info(self, crop: GraphInfo) -> GraphInfo:
+        """Raises InputError if the crop graph `crop` cannot serve these options."""
+        if self.mask is None:
+            return crop.with_frame_shape(self.shape, self.tile_count)
+        if self.tile_count is not None or not self.mask.any():
+            raise InputError("a fixed `mask` must mark a hole, and its tiles are planned, so it takes no `tile_count`")
+        return crop.with_fixed_mask(self.mask)
+
+
+def _trace_graph(exportable: ExportableModel, precision: str, stages: tuple[str, ...]) -> bytes:
+    """Return the graph with `stages`. A shipped checkpoint's is the shipped graph, which saves tracing it."""
+    info = replace(exportable.info, precision=precision, stages=stages)
+    for graph in (graph for name in SHIPPED_GRAPHS for graph in list_graphs(name, precision)):
+        if read_info(graph) == info:
+            return read_graph_bytes(graph)
+    network = serialize_onnx(optimize_for_inference(exportable, precision))
+    return compose_crop_graph(network, stages) if stages else network
+
+
+def compile_frame_graph(crop: bytes, options: FrameOptions) -> bytes:
+    """Return the frame graph around the crop graph `crop`, without the nodes that its fixed shapes make constant."""
+    crop_info = read_info(crop)
+    info = options.make_info(crop_info)
+    graphs = {"crop": crop, "smooth": select_smooth_graph(crop, crop_info) or crop}
+    simplify_static_graph(model := parse_model(compose_program(get_frame_program(info, crop_info), graphs, info)))
+    return serialize_model(model)
 
 
 def _generate_int8_graphs(exportable: ExportableModel, calibration: Path) -> Iterator[bytes]:
@@ -52,11 +89,11 @@ def export_model(
     exportables: dict[str, ExportableModel],
     output_path: Path,
     precision: str,
-    frame_shape: InputShape | None = None,
+    frame: FrameOptions | None = None,
     texture: bool = True,
     calibration: Path | None = None,
 ) -> Report:
-    """Write `exportables` to `output_path`. A scene network becomes a crop graph or, with `frame_shape`, a frame graph.
+    """Write `exportables` to `output_path`. A scene network becomes a crop graph or, with `frame`, a frame graph.
 
     The precision "int8" is calibrated on the photos in `calibration`.
 
@@ -64,22 +101,25 @@ def export_model(
         InputError: `output_path` or `calibration` is unsuitable, or a scene option is given for another network.
         ParityError: A graph differs from PyTorch, so nothing was written.
     """
-    if "scene" not in exportables and (frame_shape or not texture):
-        raise InputError("--frame and --no-texture are for a scene checkpoint")
+    if "scene" not in exportables and (frame or not texture):
+        raise InputError("`frame` and `texture=False` are for a scene checkpoint")
     if "scene" not in exportables and precision == "int8":
-        raise InputError("--precision int8 is for a scene checkpoint: use fp16")
+        raise InputError('`precision="int8"` is for a scene checkpoint: use fp16')
     if (precision == "int8") != (calibration is not None):
-        raise InputError("--precision int8 and --calibration, a directory of typical photos, go together")
+        raise InputError('`precision="int8"` and `calibration`, a directory of typical photos, go together')
+    stages = list_stages(exportables["scene"], texture) if "scene" in exportables else ()
+    if frame:
+        frame.make_info(exportables["scene"].info)  # before the slow steps
     with write_model_atomically(output_path, list(exportables), ".onnx") as (temporary_path, files):
-        forms = {task: optimize_for_inference(exportable, precision) for task, exportable in exportables.items()}
-        candidates: Iterable[dict[str, bytes]] = (
-            ({"scene": graph} for graph in _generate_int8_graphs(forms["scene"], calibration))
-            if calibration
-            else [{task: serialize_onnx(form) for task, form in forms.items()}]
-        )
+        candidates: Iterable[dict[str, bytes]]
+        if calibration:
+            networks = _generate_int8_graphs(optimize_for_inference(exportables["scene"], precision), calibration)
+            candidates = ({"scene": compose_crop_graph(network, stages)} for network in networks)
+        else:
+            candidates = [{task: _trace_graph(x, precision, stages) for task, x in exportables.items()}]
         for graphs in candidates:
             for task, graph in graphs.items():
-                files[task].write_bytes(_add_stages(graph, frame_shape, texture) if task == "scene" else graph)
+                files[task].write_bytes(compile_frame_graph(graph, frame) if frame else graph)
             if (report := verify_artifact(exportables, temporary_path, "cpu")).passed:
                 return report
         raise ParityError(report)

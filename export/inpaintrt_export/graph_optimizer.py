@@ -10,7 +10,6 @@ import onnx_ir as ir
 
 from inpaintrt.arrays import Tensors
 from inpaintrt.artifacts.bundles import write_model_atomically
-from inpaintrt.artifacts.subgraph import NETWORK_KEY
 from inpaintrt.errors import InputError
 from inpaintrt_export.importers.loading import detect_precision, load_foreign_model
 from inpaintrt_export.importers.signature import SignatureOptions, describe_interface, resolve_signature
@@ -107,7 +106,7 @@ def optimize_graph(
     if precision == "int8" and not calibration:
         raise InputError("int8 needs `calibration`, a directory of typical photos")
     model, report = load_foreign_model(path, output_path), OptimizationReport()
-    if NETWORK_KEY in model.metadata_props:
+    if model.metadata_props.get("stages", "[]") != "[]":
         raise InputError(f"{path} is already optimised: run inpaintrt export on its checkpoint for another precision")
     if (source_precision := detect_precision(model)) != "fp32":
         raise InputError(f"{path} computes in {source_precision}: optimize takes the FP32 graph")

@@ -13,8 +13,8 @@ from torch import nn
 from inpaintrt.artifacts.composition import OPSET
 from inpaintrt.artifacts.metadata import IMAGE_AXES, InputShape
 from inpaintrt_export.graphs.exportable import ExportableModel
+from inpaintrt_export.passes.deploy_form import DeployForm
 from inpaintrt_export.passes.graph.pipeline import run_export_passes
-from inpaintrt_export.passes.optimize import DeployForm
 
 LAYER_PREFIX = "layer:"
 _MIN_HALVED_SIZE = 4096  # elements
@@ -24,6 +24,8 @@ def to_onnx(exportable: ExportableModel) -> ir.Model:
     info = exportable.info
     # No two sizes are equal or a multiple of the stride, so that the trace assumes neither.
     other_axes = {axis: 37 + 6 * index for index, axis in enumerate(sorted(info.dynamic_axes - {*IMAGE_AXES}))}
+    if "cell_height" in other_axes:  # these must divide the frame's sides
+        other_axes |= {"cell_height": 5, "cell_width": 7, "image_height": 5 * 23, "image_width": 7 * 29}
     shapes = info.get_input_shapes(InputShape(2, 2 * info.stride + 3, 3 * info.stride + 5), other_axes)
     example = tuple(torch.zeros(shapes[name], dtype=getattr(torch, dtype)) for name, (dtype, _) in info.inputs.items())
     axes = [
@@ -63,7 +65,7 @@ def to_onnx(exportable: ExportableModel) -> ir.Model:
     for node in model.graph:
         for value in node.outputs:
             value.metadata_props.clear()
-    if exportable.module.outputs[0] == "output" and "rows" not in info.inputs:
+    if exportable.module.outputs[0] == "output":
         model.graph.outputs[0].shape = model.graph.inputs[0].shape
     model.metadata_props.update(info.to_metadata())
     return model
@@ -112,12 +114,12 @@ def _store_weights_as_half(graph: ir.Graph) -> None:
         assert weight.const_value is not None
         array = weight.const_value.numpy()
         if array.dtype == np.float32 and array.size >= _MIN_HALVED_SIZE and np.array_equal(array.astype("f2"), array):
-            tensor = ir.tensor(array.astype(np.float16), name=f"{weight.name}.half")
-            half = ir.val(f"{weight.name}.half", ir.DataType.FLOAT16, weight.shape, const_value=tensor)
-            graph.register_initializer(half)
+            tensor = ir.tensor(array.astype(np.float16), name=weight.name)  # so that it equals the FP16 graph's
+            half = ir.val(weight.name, ir.DataType.FLOAT16, weight.shape, const_value=tensor)
             graph.insert_before(graph[0], cast := ir.node("Cast", [half], {"to": int(ir.DataType.FLOAT)}))
             weight.replace_all_uses_with(cast.outputs[0])
             del graph.initializers[str(weight.name)]
+            graph.register_initializer(half)
 
 
 def serialize_onnx(exportable: ExportableModel) -> bytes:

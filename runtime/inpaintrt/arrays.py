@@ -75,3 +75,13 @@ def crop_centre_square(pixels: Array, size: int) -> Array:
     side = min(pixels.shape[:2])
     top, left = ((length - side) // 2 for length in pixels.shape[:2])
     return resize(np.ascontiguousarray(pixels[top : top + side, left : left + side]), size, size)
+
+
+def downscale_known(blanked: Array, hole_mask: Array, width: int, height: int) -> tuple[Array, Array]:
+    """Return the means of the known pixels, and 1 where most pixels are hole.
+
+    `blanked` is RGB uint8 and zero in the hole, and `hole_mask` is 0 or 255.
+    """
+    known = 255 - resize(hole_mask, width, height)
+    image = cv2.divide(resize(blanked, width, height), cv2.merge([known] * 3), scale=255)
+    return image, (known < min(128, known.max())).view(np.uint8)

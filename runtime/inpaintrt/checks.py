@@ -69,13 +69,13 @@ class Comparison:
         return self._make_check(self.info.task, is_close and self._are_close(*self.expected.keys() - {"output"}))
 
     def check_stage(self) -> Check:
-        """Pixels and masks must agree but for a fraction. The offsets in `field` need not: ties are common."""
+        """Pixels and masks must agree but for a fraction of the hole."""
         area = max(int(np.count_nonzero(self._hole)), 100)
-        allowed = (1 - (TEXTURE_FRACTION if self.info.task == "texture" else FP32_FRACTION)) * area
+        allowed = (1 - (TEXTURE_FRACTION if self.info.task in ("texture", "upscale") else FP32_FRACTION)) * area
         images = {name: x for name, x in self.expected.items() if x.dtype == np.uint8}
         tolerances = {name: int(image.shape[3] == 3) for name, image in images.items()}
         is_close = all((self._compute_errors(name).max(3) > x).sum() <= allowed for name, x in tolerances.items())
-        others = self.expected.keys() - images.keys() - {"field"}
+        others = self.expected.keys() - images.keys()
         return self._make_check(f"{self.info.task} stage", is_close and self._are_close(*others))
 
     def check_finished_image(self) -> Check:
@@ -93,7 +93,9 @@ class Comparison:
 
     @property
     def _hole(self) -> Array:
-        return self.inputs["mask"][..., 0] != 0
+        """For a stage that draws no image of its mask's size, every pixel counts as hole."""
+        shape, mask = next(iter(self.expected.values())).shape[:3], self.inputs.get("mask")
+        return mask[..., 0] != 0 if mask is not None and mask.shape[:3] == shape else np.ones(shape, bool)
 
     def _compute_errors(self, name: str) -> Array:
         return np.abs(self.actual[name].astype(np.float32) - self.expected[name])

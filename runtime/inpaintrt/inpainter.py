@@ -21,7 +21,7 @@ from inpaintrt.pipelines.canvas import Canvas
 from inpaintrt.pipelines.face.complete import Reference
 from inpaintrt.pipelines.face.pipeline import FacePipeline
 from inpaintrt.pipelines.inputs import convert_to_type_of, split_batch_mask, to_array, to_photo_pixels
-from inpaintrt.pipelines.scene.pipeline import ScenePipeline
+from inpaintrt.pipelines.scene.tiles import ScenePipeline
 
 log = logging.getLogger("inpaintrt")
 ImageT = TypeVar("ImageT")
@@ -53,7 +53,7 @@ class Inpainter:
     ) -> None:
         if isinstance(scene, Inpainter) and scene.task != "scene":
             raise InputError(f"`scene` must be a scene model, not a {scene.task} model")
-        self.model = open_model(model, backend, memory, network_only=True)
+        self.model = open_model(model, backend, memory)
         if self.task not in ("scene", "face"):
             self.model.close()
             raise InputError(f"{model} is only the {self.task} graph of a model: name the model's directory")
@@ -90,11 +90,12 @@ class Inpainter:
                 On a GPU it is uint8 RGB, and the fill is enqueued on the caller's stream.
             mask: White is the hole. A batch takes one for each image, or on the host one [H,W] mask for all.
                 On a GPU it is uint8 or bool, of the image's size, and any non-zero value is the hole.
+                A graph with a fixed mask takes only that mask, or None.
             reference: For a face model, another photo of the person, or the result of `encode_reference`.
                 Without one, the face is completed from its visible part.
             hole: The mask's colour that marks the hole. By default it is inferred.
             grow: The radius in pixels by which to dilate the hole.
-            texture: Whether to sharpen edges and transfer texture from the known pixels.
+            texture: Whether to add texture from the known pixels where the network draws too little.
 
         Raises:
             InputError: An argument is invalid, the mask is ambiguous, or there is no face to complete.
@@ -108,6 +109,8 @@ class Inpainter:
                 raise InputError("an image on the GPU takes no `hole` or `grow`: copy it to the host")
             return convert_to_type_of(self._get_scene_pipeline().frames.fill_on_device(image, mask, texture), image)
 
+        if mask is None and self.model.main.info.fixed_mask:
+            mask, hole = self._get_scene_pipeline().frames.fixed_mask, "white"
         masks = to_array(mask, "the mask")
         if reference is not None and not isinstance(reference, Reference):
             reference = self.encode_reference(reference)
@@ -194,7 +197,7 @@ class Inpainter:
 
 
 def _open_scene_model(source: str | Path, backend: str, memory: str) -> Model:
-    model = open_model(source, backend, memory, network_only=True)
+    model = open_model(source, backend, memory)
     if model.task != "scene":
         model.close()
         raise InputError(f"{source} is not a scene model")

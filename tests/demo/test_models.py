@@ -1,13 +1,10 @@
-import shutil
-
 import pytest
 
 from inpaintrt import Inpainter, InputError, samples
-from inpaintrt.artifacts.bundles import locate_model
 from inpaintrt.backends.onnxruntime import CpuSession
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_demo.models import ModelRegistry
-from tests.helpers import make_box_mask
+from tests.helpers import make_box_mask, write_shipped_graph
 
 
 @pytest.fixture
@@ -26,7 +23,7 @@ def scene_sessions(monkeypatch):
 
 @pytest.mark.parametrize("order", [1, -1], ids=["scene first", "face first"])
 def test_the_face_model_uses_the_given_scene_model(tmp_path, scene_sessions, order):
-    custom_path = shutil.copy(locate_model("scene", "fp32"), tmp_path / "custom.onnx")
+    custom_path = write_shipped_graph(tmp_path / "custom.onnx")
     models = ModelRegistry([str(custom_path), "face"][::order], "cpu")
     assert list(models.inpainters) == ["custom.onnx", "face"][::order]
 

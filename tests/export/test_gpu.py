@@ -16,8 +16,8 @@ from inpaintrt.backends.cuda.adapters import open_device
 from inpaintrt.backends.device_array import as_device_array, get_caller_stream
 from inpaintrt.backends.onnxruntime_cuda import load_cuda_provider
 from inpaintrt.backends.registry import open_model, open_session
-from inpaintrt.backends.tensorrt.library import load_tensorrt
-from inpaintrt_export.graphs.frame import make_finished_model
+from inpaintrt.backends.tensorrt.library import check_gpu_supported
+from inpaintrt_export.graphs.composed import compose_model
 from inpaintrt_export.graphs.networks import load_exportables
 from inpaintrt_export.torch_backend import TorchSession
 from tests.helpers import assert_cli_success, assert_filled, compute_psnr, make_box_mask
@@ -38,8 +38,11 @@ def require_backend(backend, memory="cuda-bindings"):
     if memory == "pycuda":
         pytest.importorskip("pycuda.autoprimaryctx", exc_type=ImportError)
     try:
-        open_device(memory).close()
-        {"tensorrt": load_tensorrt, "cuda": load_cuda_provider}.get(backend, lambda: None)()
+        (device := open_device(memory)).close()
+        if backend == "tensorrt":
+            check_gpu_supported(device.name, device.capability)
+        elif backend == "cuda":
+            load_cuda_provider()
     except BackendUnavailableError as error:
         pytest.skip(str(error))
     if not torch.cuda.is_available():
@@ -135,7 +138,7 @@ def test_device_calls_are_asynchronous_ordered_and_keep_their_results(photo, bac
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_every_preferred_shape_matches_the_cpu(photo, backend):
     require_backend(backend)
-    model, reference = (open_model("scene", name, network_only=True) for name in (backend, "cpu"))
+    model, reference = (open_model("scene", name) for name in (backend, "cpu"))
     with closing(model), closing(reference):
         assert len(model.main.preferred_shapes) == 3
         for batch, height, width in 3 * model.main.preferred_shapes:
@@ -150,7 +153,7 @@ def test_every_preferred_shape_matches_the_cpu(photo, backend):
 def test_parity(backend, model):
     require_backend(backend)
     checks = json.loads(assert_cli_success("verify", model, model, "--backend", backend, "--json").out)["checks"]
-    networks = [check for check in checks if not check["graph"].endswith(" stage")]
+    networks = [check for check in checks if not check["graph"].endswith(" stage") and check["runner"] != "true fp16"]
     assert {(check["runner"], check["precision"]) for check in networks} == {(backend, "fp16")}
 
 
@@ -159,7 +162,10 @@ def test_frames_on_the_device_match_the_frame_graph_on_the_cpu(photo, backend):
     require_backend(backend)
     images = np.stack([cv2.resize(x, (640, 360)) for x in (photo, photo[::-1])])
     masks = np.stack([make_box_mask(images[0]), make_box_mask(images[0], 0.1, 0.1, 0.2, 0.2)])
-    reference = TorchSession(make_finished_model(load_exportables("scene")["scene"], InputShape(2, 360, 640), False))
+    network = load_exportables("scene")["scene"]
+    reference = TorchSession(
+        compose_model(network, network.info.with_frame_shape(InputShape(2, 360, 640), None, False))
+    )
     expected = reference(image=images, mask=masks[..., None])["output"]
     with Inpainter("scene", backend) as inpaint, torch.cuda.stream(torch.cuda.Stream()):
         frames, holes = torch.tensor(images, device="cuda"), torch.tensor(masks, device="cuda") > 0

@@ -9,11 +9,9 @@ import torch
 from torch import nn
 
 from inpaintrt import Inpainter, samples
-from inpaintrt.artifacts.bundles import locate_model
 from inpaintrt.artifacts.composition import compose_frame_graph
 from inpaintrt.artifacts.metadata import InputShape
-from inpaintrt.artifacts.subgraph import extract_network
-from inpaintrt_export import exporter, graph_optimizer
+from inpaintrt_export import graph_optimizer
 from inpaintrt_export.passes.graph.editing import Editor
 from inpaintrt_export.passes.graph.simplify import simplify_graph
 from inpaintrt_export.passes.precision.int8 import lower_to_int8
@@ -152,20 +150,13 @@ def test_int8_kernels_do_not_saturate(tmp_path):
     )
 
 
-def test_int8_export(tmp_path, photo, monkeypatch):
-    def load_shipped_network(exportable):  # what tracing gives, in a tenth of the time
-        graph = extract_network(locate_model("scene-edge", "fp32").read_bytes())
-        model = ir.from_proto(onnx.load_from_string(graph))
-        model.metadata_props.update(exportable.info.to_metadata())
-        return model
-
-    monkeypatch.setattr(exporter, "to_onnx", load_shipped_network)
+def test_int8_export(tmp_path, photo):
     path, options = tmp_path / "int8.onnx", ("--precision", "int8", "--calibration", PHOTO_DIRECTORY, "--no-texture")
     assert_cli_success("export", "scene-edge", "-o", path, *options)
     assert sum(node.op_type == "QuantizeLinear" for node in onnx.load(path).graph.node) > 40
     assert "int8 engine" in assert_cli_success("build", path, "-o", tmp_path / "int8.engine", "--target", "sm86").out
 
-    frame_graph = compose_frame_graph(extract_network(path.read_bytes()), InputShape(1, *photo.shape[:2]), False)
+    frame_graph = compose_frame_graph(path.read_bytes(), InputShape(1, *photo.shape[:2]))
     (tmp_path / "frame.onnx").write_bytes(frame_graph)
     for model in (path, tmp_path / "frame.onnx"):
         with Inpainter(model, "cpu") as inpaint:

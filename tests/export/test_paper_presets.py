@@ -1,25 +1,11 @@
 """The published designs, at full size: export, verify and build with NVIDIA's own compiler."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
-from inpaintrt_export.verification.finished import NetworkRunners
 from tests.export.synthetic_weights import write_synthetic_checkpoint
 from tests.helpers import assert_cli_success
-
-
-@pytest.fixture
-def share_references(monkeypatch):
-    """Both precisions are compared with the same checkpoint on the same cases, so PyTorch runs each case once."""
-    create_runners, references = NetworkRunners.create, {}
-
-    def create_shared_runners(exportable, graph):
-        runners, key = create_runners(exportable, graph), (exportable.info.task, exportable.info.checkpoint_sha256)
-        return replace(runners, reference=references.setdefault(key, runners.reference))
-
-    monkeypatch.setattr(NetworkRunners, "create", create_shared_runners)
 
 
 def export_and_build(checkpoint, kind, precision):
@@ -42,7 +28,6 @@ def test_fp16_exports_verifies_and_builds(tmp_path, kind):
 
 
 @pytest.mark.extended
-@pytest.mark.usefixtures("share_references")
 @pytest.mark.parametrize("kind", ["scene", "face"])
 def test_the_fp16_plan_is_smaller_than_the_fp32_plan(tmp_path, kind):
     checkpoint = write_synthetic_checkpoint(kind, "paper", tmp_path / "paper.safetensors")

@@ -10,10 +10,10 @@ from inpaintrt.artifacts.metadata import GraphInfo
 from inpaintrt_export.graphs.exportable import ExportableModel
 from inpaintrt_export.passes.attention import RowAttention
 from inpaintrt_export.passes.convolutions import CellConv
+from inpaintrt_export.passes.deploy_form import optimize_for_inference
 from inpaintrt_export.passes.graph.simplify import remove_dead_code, simplify_graph
 from inpaintrt_export.passes.graph.upsampling import merge_upsampling, split_transposed_convolutions
 from inpaintrt_export.passes.graph.winograd import use_winograd_convolutions
-from inpaintrt_export.passes.optimize import optimize_for_inference
 from inpaintrt_train.layers.blocks import make_conv
 from inpaintrt_train.layers.partial import UpsampleJoinConv
 from inpaintrt_train.layers.patch_attention import PatchAttention

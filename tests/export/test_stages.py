@@ -45,7 +45,9 @@ def test_blurred_stripes_are_sharpened_at_their_exact_edges():
     fence = np.broadcast_to(np.where(np.arange(192) % 23 < 9, 60, 190)[:, None], (192, 192, 3)).astype(np.uint8, "C")
     mask = make_box_mask(fence, 0.4, 0.4, 0.6, 0.6)
     soft, masks = blur_hole(fence, mask, 2), mask[None, ..., None]
-    result = TorchSession(load_stage("texture"))(image=soft[None], mask=masks, hidden=masks, fill=soft[None])
+    result = TorchSession(load_stage("texture"))(
+        image=soft[None], mask=masks, dilated_mask=masks, prediction=soft[None]
+    )
     assert cv2.norm(result["output"][0], fence, cv2.NORM_L1, mask) < 0.4 * cv2.norm(soft, fence, cv2.NORM_L1, mask)
 
 
@@ -101,35 +103,38 @@ def test_any_hole_among_bars_stays_within_their_colours(seed):
     assert 65 <= drawn.min() <= drawn.max() <= 181
 
 
-@pytest.mark.parametrize(
-    ("photo_size", "scale", "width"), [(0, 1, 3), (1920, 1, 3), (6000, 1, 6), (6000, 3, 2), (1920, 8, 1)]
-)
-def test_the_margin_scales_with_the_photo_and_is_hidden_only_at_a_fringe(photo_size, scale, width):
+def test_the_margin_joins_the_hole_only_at_a_fringe():
     image = np.random.default_rng(0).integers(90, 110, (1, 96, 96, 3), np.uint8)
     mask = np.zeros((1, 96, 96, 1), np.uint8)
     mask[0, 30:60, 30:60] = 1
-    stage, geometry = TorchSession(load_stage("margin")), np.array([[photo_size, scale]], np.float32)
-    assert np.array_equal(stage(image=image, mask=mask, geometry=geometry)["hidden"], mask)
+    stage = TorchSession(load_stage("margin"))
+    assert np.array_equal(stage(image=image, mask=mask)["dilated_mask"], mask)
     image[0, 29:61, 29:61] = (140, 110, 80)
-    assert stage(image=image, mask=mask, geometry=geometry)["hidden"].sum() == (30 + 2 * width) ** 2
+    assert stage(image=image, mask=mask)["dilated_mask"].sum() == 36**2
+
+
+def test_a_stain_moves_towards_the_chroma_of_the_surface_around_it():
+    image = np.random.default_rng(0).normal((70, 120, 50), 3, (1, 256, 256, 3)).astype(np.uint8)
+    image[0, :40, 60:] = (170, 110, 40)  # so that the boundary's range allows the stain's colour
+    image[0, 140:190, 100:150] = (100, 108, 44)
+    mask = make_box_mask(image[0], 0.14, 0.3, 0.8, 0.7)[None, ..., None]
+    output = TorchSession(load_stage("blend"))(image=image, mask=mask, dilated_mask=mask, prediction=image)["output"]
+    red, green, _ = output[0, 165, 125].tolist()
+    assert green - red > 3 * (108 - 100)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "opencv"])
-def test_the_cpu_upscale_graph_matches_the_module_that_frame_graphs_use(photo, backend):
-    rng, mask = np.random.default_rng(0), make_box_mask(photo)
-    field = np.concatenate([rng.integers(-20, 20, (1, 2, 64, 64)), np.full((1, 2, 64, 64), [[[1]], [[30]]])], 1)
+def test_the_upscale_graph_matches_its_module(photo, backend):
+    mask = make_box_mask(photo)
     inputs = {
-        "image": photo[None],
-        "mask": mask[None, ..., None],
-        "rows": np.arange(20, 100, dtype=np.float32),
-        "columns": np.arange(30, 150, dtype=np.float32),
-        "window": np.array([[0, 0, 2.5, 2.5]], np.float32),
-        "crop": cv2.resize(photo, (64, 48), interpolation=cv2.INTER_AREA)[None],
-        "hidden": cv2.resize(mask, (64, 48))[None, ..., None],
-        "field": field.astype(np.float32),
+        "tile": cv2.resize(photo, (64, 48), interpolation=cv2.INTER_AREA)[None],
+        "tile_mask": cv2.resize(mask, (64, 48))[None, ..., None],
+        "photo": photo[None],
+        "coverage": mask[None, ::8, ::8].astype(np.float32),
+        "maps": np.tile((np.arange(160, dtype=np.float32) + 0.5) / 2.5 - 0.5, (1, 2, 1)),
+        "blocks": np.array([(x, y, 0, 0) for x in range(56, 104, 8) for y in range(40, 72, 8)], np.float32),
     }
-    expected = TorchSession(load_stage("upscale"))(**inputs)["output"]
-    assert (
-        cv2.absdiff(open_session(locate_stage("upscale-cpu"), backend)(**inputs)["output"][0], expected[0]).max() <= 1
-    )
-    assert not np.array_equal(expected[0], photo[20:100, 30:150])
+    expected = TorchSession(load_stage("upscale"))(**inputs)
+    for name, actual in open_session(locate_stage("upscale"), backend)(**inputs).items():
+        assert np.abs(actual.astype(int) - expected[name]).max() <= 1
+    assert not np.array_equal(expected["smooth"], expected["detailed"])

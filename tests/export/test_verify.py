@@ -1,48 +1,69 @@
 import json
 
+import cv2
 import numpy as np
 import onnx
 import onnx.parser
 import onnx_ir as ir
 import onnxruntime
+import onnxscript.optimizer
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 from inpaintrt import Inpainter, samples
 from inpaintrt.arrays import crop_centre_square
-from inpaintrt.artifacts.bundles import list_graph_files, locate_model
+from inpaintrt.artifacts.bundles import SHIPPED_DIRECTORY, SHIPPED_GRAPHS, list_graphs
 from inpaintrt.artifacts.metadata import GraphInfo, read_info
-from inpaintrt.artifacts.subgraph import extract_network
+from inpaintrt.backends import registry
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.files import compute_sha256
 from inpaintrt_export import exporter
 from inpaintrt_export.graphs.exportable import ExportableModel
 from inpaintrt_export.graphs.networks import load_exportables
 from inpaintrt_export.onnx_writer import serialize_onnx
-from inpaintrt_export.passes.optimize import optimize_for_inference
+from inpaintrt_export.passes.deploy_form import optimize_for_inference
+from inpaintrt_export.passes.graph.editing import Editor
 from inpaintrt_export.verification.divergence import describe_divergence
-from inpaintrt_export.verification.probe import Probe
+from inpaintrt_export.verification.runner import GraphRunner, parse_model
+from inpaintrt_train import checkpoint as checkpoints
 from inpaintrt_train.checkpoint import find_checkpoint
 from tests.export.synthetic_weights import write_synthetic_checkpoint
 from tests.export.textbook import to_textbook_model
-from tests.helpers import assert_cli_error, assert_cli_success, compute_psnr, make_box_mask, run_cli
+from tests.helpers import (
+    assert_cli_error,
+    assert_cli_success,
+    assert_filled,
+    compute_psnr,
+    make_box_mask,
+    read_shipped_graph,
+    run_cli,
+    write_shipped_graph,
+)
 
 WEIGHT = "network.texture.after.1.first.weight"
 
 
-@pytest.mark.parametrize("model", ["scene", "face"])
+@pytest.mark.parametrize("model", SHIPPED_GRAPHS)
 @pytest.mark.parametrize(("precision", "backend"), [("fp32", "cpu"), ("fp32", "opencv"), ("fp16", "cpu")])
-def test_shipped_models_match_their_checkpoints(model, precision, backend):
-    result = assert_cli_success("verify", model, locate_model(model, precision), "--backend", backend, "--json")
-    checks = json.loads(result.out)["checks"]
+def test_shipped_models_match_their_checkpoints(model, precision, backend, monkeypatch):
+    monkeypatch.setattr(registry, "list_graphs", lambda name, _: list_graphs(name, precision))
+    checks = json.loads(assert_cli_success("verify", model, model, "--backend", backend, "--json").out)["checks"]
     cases = {check["case"] for check in checks}
     assert {"all white", "checkerboard", "one known pixel", "non-square", "batch"} <= cases
     assert ("true fp16" in {check["runner"] for check in checks}) == (precision == "fp16")
-    for file in list_graph_files(locate_model(model, precision)):
-        info = read_info(file)
+    for graph in list_graphs(model, precision):
+        info = read_info(graph)
         checkpoint = info.task if info.task in ("landmarks", "detector") else model
         assert info.checkpoint_sha256 == compute_sha256(find_checkpoint(checkpoint))
-        assert file.stat().st_size < 10e6
+        # TensorRT lists no operator on uint8 but Cast.
+        nodes, uint8_inputs = onnx.load_from_string(graph).graph.node, {"image", "mask", "reference"}
+        assert {node.op_type for node in nodes if uint8_inputs.intersection(node.input)} == {"Cast"}
+
+
+def test_each_weight_ships_once_as_onnx_and_once_as_a_checkpoint():
+    directories = SHIPPED_DIRECTORY, checkpoints.SHIPPED_DIRECTORY
+    graph_sizes, checkpoint_sizes = ([file.stat().st_size for file in x.rglob("*")] for x in directories)
+    assert max(graph_sizes + checkpoint_sizes) < 25e6 and sum(graph_sizes) < 1.2 * sum(checkpoint_sizes) < 52e6
 
 
 @pytest.mark.parametrize("model", ["scene", "face"])
@@ -50,30 +71,46 @@ def test_shipped_models_build_without_warnings(model, tmp_path):
     pytest.importorskip("tensorrt_rtx")
     name, target = ("scene.engine", "sm75") if model == "scene" else ("face", "sm86")  # sm75 has no FP32 GEMM
     built = assert_cli_success("build", model, "-o", tmp_path / name, "--target", target)
-    assert "fp16 engine" in built.out and "fp32" not in built.out and not built.err
+    assert f"{'scene' if model == 'scene' else 'generator'}: fp16 engine" in built.out and not built.err
     assert_cli_error("over this model's limit", "build", model, "-o", tmp_path / "x.engine", "--max", "1x4096x4096")
 
 
-def test_the_crop_graph_alone_draws_what_the_library_draws(scene):
-    image = crop_centre_square(read_rgb(samples.SCENES["cat"][0]), 256)
+def fill_with_file_and_library(path):
+    """Return what ONNX Runtime and `Inpainter` make of the hole in an image that is one tile."""
+    image = crop_centre_square(read_rgb(samples.SCENES["cat"][0]), 128)
     mask = make_box_mask(image, 0.2, 0.2, 0.8, 0.8)
-    session = onnxruntime.InferenceSession(locate_model("scene", "fp32"))
-    (result,) = session.run(None, {"image": image[None], "mask": mask[None, ..., None]})
-    assert np.array_equal(result[0], scene(image, mask))
-    assert not np.array_equal(result[0], scene(image, mask, texture=False))
+    (result,) = onnxruntime.InferenceSession(path).run(None, {"image": image[None], "mask": mask[None, ..., None]})
+    with Inpainter(path, "cpu") as inpaint:
+        return [x[mask > 0] for x in (result[0], inpaint(image, mask), inpaint(image, mask, texture=False))]
 
 
-def test_an_export_without_texture_draws_what_texture_false_draws(scene, tmp_path):
-    assert_cli_success("export", "scene", "-o", tmp_path / "scene.onnx", "--no-texture")
-    image = crop_centre_square(read_rgb(samples.SCENES["cat"][0]), 256)
-    mask = make_box_mask(image, 0.2, 0.2, 0.8, 0.8)
-    session = onnxruntime.InferenceSession(tmp_path / "scene.onnx")
-    (result,) = session.run(None, {"image": image[None], "mask": mask[None, ..., None]})
-    assert compute_psnr(result[0], scene(image, mask, texture=False)) > 70
+def test_the_library_gives_the_files_own_result_with_and_without_texture(tmp_path, scene):
+    own, library, smooth = fill_with_file_and_library(write_shipped_graph(tmp_path / "edge.onnx"))
+    assert np.array_equal(own, library) and not np.array_equal(own, smooth)
+
+    assert_cli_success("export", "scene", "-o", path := tmp_path / "smooth.onnx", "--no-texture")
+    assert np.array_equal(*fill_with_file_and_library(path)[:2])
+    image = cv2.resize(read_rgb(samples.SCENES["cat"][0]), (900, 600))
+    with Inpainter(path, "cpu") as inpaint:
+        assert np.array_equal(inpaint(image, mask := make_box_mask(image)), scene(image, mask, texture=False))
 
 
-def test_a_fresh_edge_export_is_one_file_of_standard_operators(tmp_path):
-    assert_cli_success("export", "scene", "-o", tmp_path / "scene.onnx", "--precision", "fp16")
+def test_the_library_gives_the_own_result_of_a_rewritten_and_edited_file(tmp_path):
+    onnxscript.optimizer.optimize(model := parse_model(read_shipped_graph("scene")), num_iterations=1)
+    cast = model.graph.outputs[0].producer()
+    cast.replace_input_with(0, Editor(cast).add_node("Min", cast.inputs[0], np.array(120, np.float32)))
+    for index, value in enumerate(x for node in model.graph for x in node.outputs if not x.is_graph_output()):
+        value.name = f"renamed{index}"
+    ir.save(model, path := tmp_path / "rewritten.onnx")
+    own, library, _ = fill_with_file_and_library(path)
+    assert np.array_equal(own, library) and library.max() == 120
+    image = cv2.resize(read_rgb(samples.SCENES["cat"][0]), (900, 600))
+    with Inpainter(path, "cpu") as inpaint:
+        assert_filled(inpaint(image, mask := make_box_mask(image)), image, mask)
+
+
+def test_a_fresh_export_is_one_file_of_standard_operators(tmp_path, small_paper_checkpoint):
+    assert_cli_success("export", small_paper_checkpoint, "-o", tmp_path / "scene.onnx", "--precision", "fp16")
     assert [path.name for path in tmp_path.iterdir()] == ["scene.onnx"]
     model = onnx.load(tmp_path / "scene.onnx")
     onnx.checker.check_model(model)
@@ -84,9 +121,9 @@ def test_a_fresh_edge_export_is_one_file_of_standard_operators(tmp_path):
 
 
 def scale_initializer(path, name):
-    model = ir.load(locate_model("scene-edge", "fp32"))
+    model = parse_model(read_shipped_graph("scene-edge"))
     weight = model.graph.initializers[name]
-    weight.const_value = ir.tensor(weight.const_value.numpy() * np.float32(1.5))
+    weight.const_value = ir.tensor(weight.const_value.numpy() * 1.5)
     ir.save(model, path)
     return path
 
@@ -106,9 +143,9 @@ def test_a_tampered_stage_fails_and_is_named(tmp_path):
 
 
 def test_export_writes_nothing_that_fails(tmp_path, monkeypatch):
-    network = extract_network(scale_initializer(tmp_path / "bad.onnx", WEIGHT).read_bytes())
+    graph = scale_initializer(tmp_path / "bad.onnx", WEIGHT).read_bytes()
     (tmp_path / "bad.onnx").unlink()
-    monkeypatch.setattr(exporter, "serialize_onnx", lambda source: network)
+    monkeypatch.setattr(exporter, "_trace_graph", lambda *arguments: graph)
     assert run_cli("export", "scene-edge", "-o", tmp_path / "scene.onnx").code == 1
     assert not list(tmp_path.iterdir())
 
@@ -133,14 +170,14 @@ def test_a_layer_is_named_after_the_passes_have_rewritten_it(small_paper_checkpo
     assert not {"BatchNormalization", "ConvTranspose"} & {x.op_type for x in onnx.load_from_string(graph).graph.node}
     image = crop_centre_square(read_rgb(samples.SCENES["cat"][0]), 64)
     inputs = {"image": image[None], "mask": make_box_mask(image)[None, ..., None]}
-    assert "every layer agrees" in describe_divergence(source, graph, inputs)
+    assert "every layer agrees" in describe_divergence(source, graph, inputs, inputs)
     for layer, expected in [
         ("head.up.2", "head.up.2"),
         ("texture.decoder.1.join.conv", "texture.decoder.1.norm"),
         ("texture.encoder.0.conv", "texture.encoder.0.norm"),
     ]:
         source.module.network.get_submodule(layer).weight.mul_(1.5)
-        assert f"diverges is network.{expected}," in describe_divergence(source, graph, inputs)
+        assert f"diverges is network.{expected}," in describe_divergence(source, graph, inputs, inputs)
 
 
 def test_the_textbook_partial_convolution_fails_in_fp16(tmp_path, small_paper_checkpoint):
@@ -174,7 +211,7 @@ def test_the_probe_rounds_as_the_onnx_reference_does(tmp_path):
         == 0
         != onnxruntime.InferenceSession(tmp_path / "norm.onnx").run(None, inputs)[0][0, 0, 0, 2]
     )
-    assert np.array_equal(Probe(tmp_path / "norm.onnx")(**inputs)["output"], expected)
+    assert np.array_equal(GraphRunner(ir.from_proto(model))(inputs)["output"], expected)
 
 
 def test_the_torch_backend_fills_as_onnx_runtime_does(scene, photo):

@@ -5,8 +5,8 @@ import re
 import shutil
 import subprocess
 
-from inpaintrt.artifacts.bundles import locate_model
 from inpaintrt.backends.registry import open_session
+from tests.helpers import write_shipped_graph
 from tests.packaging.programs import (
     assert_matches_python,
     assert_program_error,
@@ -33,5 +33,5 @@ def test_the_sample_builds_as_its_readme_says_and_is_within_one_level_of_python(
         assert_program_success(run_sample(*files))
         assert_matches_python(session, *files)
     assert_rejects_bad_files(run_sample, tmp_path)
-    assert_program_error("not a frame graph", run_sample(*files, model=locate_model("scene-edge", "fp32")))
+    assert_program_error("not a frame graph", run_sample(*files, model=write_shipped_graph(tmp_path / "crop.onnx")))
     assert_program_error("missing.onnx", run_sample(*files, model=tmp_path / "missing.onnx"))

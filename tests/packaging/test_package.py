@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from inpaintrt.artifacts.bundles import locate_model
-from inpaintrt.artifacts.composition import compose_crop_graph
+from inpaintrt import InputError
 from inpaintrt.artifacts.metadata import InputShape
-from inpaintrt.artifacts.subgraph import extract_network
 from inpaintrt.packaging.directory import write_directory
 from inpaintrt.packaging.models import resolve_model
 from tests.helpers import assert_cli_error, assert_cli_success
 from tests.runtime.graphs import make_crop_graph
+
+STORED = Path(__file__).parents[1] / "runtime/stored/0.3.0"
 
 
 def read_tree(directory):
@@ -23,19 +23,17 @@ def resolve(model, frame_shape=None, precision=None, needs_frame=True):
     return resolve_model(model, frame_shape, precision, None, needs_frame)
 
 
-def test_a_frame_graph_is_composed_from_any_scene_model(cpp_package, tmp_path):
+def test_a_frame_graph_is_composed_from_any_scene_model(cpp_package):
     assert resolve("scene-edge").describe() == "FP32 frame graph for 1920x1080 images"
     assert resolve("scene-edge", precision="fp16").describe() == "FP16 frame graph for 1920x1080 images"
     frame_graph = cpp_package / "model.onnx"
     assert resolve(frame_graph).graph == frame_graph.read_bytes()
-    assert resolve(frame_graph, InputShape(1, 48, 64)).info.frame_size == (64, 48)
+    with pytest.raises(InputError, match="cannot change the frame graph"):
+        resolve(frame_graph, InputShape(1, 48, 64))
 
-    network = extract_network(locate_model("scene-edge", "fp32").read_bytes())
-    (tmp_path / "network.onnx").write_bytes(network)  # as an adopted model is
-    (tmp_path / "plain.onnx").write_bytes(compose_crop_graph(network, texture=False))
-    assert resolve(tmp_path / "network.onnx", needs_frame=False).info.stages == ("margin", "texture")
-    assert "texture" in resolve(tmp_path / "network.onnx").info.stages
-    assert "texture" not in resolve(tmp_path / "plain.onnx").info.stages
+    assert resolve(STORED / "adopted.onnx", needs_frame=False).graph == (STORED / "adopted.onnx").read_bytes()
+    assert resolve(STORED / "adopted.onnx").info.tile_count == 1
+    assert resolve("scene-edge").info.has_detail and "COCO" in (cpp_package / "NOTICE.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -47,7 +45,7 @@ def test_a_frame_graph_is_composed_from_any_scene_model(cpp_package, tmp_path):
         ([__file__], "test_package.py"),
         (["scene-edge", "--frame", "1080p"], "not WIDTHxHEIGHT"),
         (["scene-edge", "--source", "other.onnx"], "--source is for an engine"),
-        ([locate_model("scene-edge", "fp32"), "--precision", "fp16"], "is fp32, not fp16: --precision"),
+        ([STORED / "adopted.onnx", "--precision", "fp16"], "is fp32, not fp16: --precision"),
     ],
 )
 def test_bad_arguments_write_nothing(tmp_path, arguments, cause):
@@ -56,7 +54,7 @@ def test_bad_arguments_write_nothing(tmp_path, arguments, cause):
 
 
 def test_without_onnx_the_error_names_an_extra_that_has_no_torch(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "inpaintrt.artifacts.composition")
+    monkeypatch.delitem(sys.modules, "inpaintrt.artifacts.composition", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert_cli_error(r"needs onnx.*\[package\]", "package", "scene-edge", "-o", tmp_path / "package", "--format", "cpp")
 

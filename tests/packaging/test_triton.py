@@ -14,11 +14,10 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
-from inpaintrt.artifacts.bundles import locate_model
 from inpaintrt.artifacts.engines import load_engine
 from inpaintrt.backends.registry import open_session
 from inpaintrt.io.decode import read_rgb
-from tests.helpers import assert_cli_error, assert_cli_success
+from tests.helpers import assert_cli_error, assert_cli_success, write_shipped_graph
 from tests.packaging.programs import (
     assert_matches_python,
     assert_program_error,
@@ -136,7 +135,7 @@ def test_an_engine_that_cannot_be_served_or_verified_is_refused(install_fake_gpu
     install_fake_gpu()
     assert_cli_success("build", source, "-o", engine)
     assert_cli_error("not built from a shipped model.*--source", *command)
-    assert_cli_error("not built from .*fp32.onnx", *command, "--source", locate_model("scene-edge", "fp32"))
+    assert_cli_error("not built from .*fp32.onnx", *command, "--source", write_shipped_graph(tmp_path / "fp32.onnx"))
     assert_cli_error("--frame cannot change the engine", *command, "--frame", "64x64")
     assert_cli_error("name the ONNX file", *command, "--format", "cpp")
     assert_cli_success("build", source, "-o", engine, "--min", "2x32x32")

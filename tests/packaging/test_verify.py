@@ -9,12 +9,13 @@ import pytest
 from onnx import numpy_helper
 
 from inpaintrt.artifacts.composition import compose_frame_graph
-from inpaintrt.artifacts.metadata import InputShape
-from inpaintrt.artifacts.subgraph import extract_network
+from inpaintrt.artifacts.metadata import InputShape, read_info
 from inpaintrt.backends import registry
+from inpaintrt.backends.session import InferenceSession
 from inpaintrt.packaging.manifest import MANIFEST_NAME
-from inpaintrt_export.verification.probe import Probe
-from tests.helpers import assert_cli_error, assert_cli_success, run_cli
+from inpaintrt.pipelines.scene.sessions import select_smooth_graph
+from inpaintrt_export.verification.runner import GraphRunner, parse_model
+from tests.helpers import assert_cli_error, assert_cli_success, read_shipped_graph, run_cli
 
 WITHOUT_TORCH = """
 import sys
@@ -22,6 +23,18 @@ sys.modules.update(dict.fromkeys(["torch", "onnx", "onnx_ir", "onnxscript", "saf
 from inpaintrt.cli import main
 main()
 """
+
+
+class RoundingSession(InferenceSession):
+    def __init__(self, graph, options):
+        super().__init__(read_info(graph))
+        self.runner = GraphRunner(parse_model(graph))
+
+    def _run(self, inputs):
+        return self.runner(inputs)
+
+    def _release(self):
+        del self.runner
 
 
 def verify_with_model(package, graph):
@@ -40,7 +53,7 @@ def test_a_package_is_verified_without_torch(cpp_package):
 
 
 def test_fp16_passes_when_every_operator_is_really_rounded(tmp_path, monkeypatch):
-    spec = registry.BackendSpec("rounded", lambda graph, options: Probe(graph))
+    spec = registry.BackendSpec("rounded", RoundingSession)
     monkeypatch.setitem(registry._backends, spec.name, spec)
     assert_cli_success("package", "scene-edge", "-o", tmp_path, "--format", "triton", "--precision", "fp16")
     checks = json.loads(assert_cli_success("verify", tmp_path, "--backend", spec.name, "--json").out)["checks"]
@@ -49,9 +62,8 @@ def test_fp16_passes_when_every_operator_is_really_rounded(tmp_path, monkeypatch
 
 def test_weights_that_are_one_percent_off_fail(package_copy):
     model = onnx.load(package_copy / "model.onnx")
-    weights = {
-        node.input[1] for node in model.graph.node if node.op_type == "Conv" and node.name.startswith("network/")
-    }
+    weights = {node.input[1] for node in model.graph.node if node.op_type == "Conv" and "network/" in node.name}
+    weights |= {node.input[0] for node in model.graph.node if node.output[0] in weights}  # stored as FP16
     for tensor in model.graph.initializer:
         if tensor.name in weights and min(tensor.dims[:2]) > 1:
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) * 1.01, tensor.name))
@@ -59,8 +71,8 @@ def test_weights_that_are_one_percent_off_fail(package_copy):
 
 
 def test_the_right_network_without_its_texture_stage_fails(package_copy):
-    network = extract_network((package_copy / "model.onnx").read_bytes())
-    graph = compose_frame_graph(network, InputShape(1, 270, 480), texture=False)
+    crop = read_shipped_graph("scene-edge")
+    graph = compose_frame_graph(select_smooth_graph(crop, read_info(crop)), InputShape(1, 270, 480), texture=False)
     assert verify_with_model(package_copy, graph) == {"finished scene"}
 
 

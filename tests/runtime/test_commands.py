@@ -1,13 +1,13 @@
 import json
 import sys
 
+import cv2
 import pytest
 from PIL import Image
 
 from inpaintrt import samples
-from inpaintrt.artifacts.bundles import locate_model
 from inpaintrt.bench.machine import describe_machine
-from tests.helpers import assert_cli_error, assert_cli_success
+from tests.helpers import assert_cli_error, assert_cli_success, read_shipped_graph, write_shipped_graph
 from tests.runtime.graphs import make_frame_graph
 
 
@@ -38,10 +38,12 @@ def test_a_missing_extra_names_its_install_line(monkeypatch):
 
 
 def test_bad_models(fill, tmp_path):
-    (tmp_path / "cut.onnx").write_bytes(locate_model("scene", "fp32").read_bytes()[:100_000])
+    (tmp_path / "cut.onnx").write_bytes(read_shipped_graph("scene-edge")[:100_000])
     assert_cli_error("no model at", *fill, "--model", "missing.onnx")
     assert_cli_error("truncated", *fill, "--model", tmp_path / "cut.onnx")
-    assert_cli_error("only the detector graph", *fill, "--model", locate_model("face", "fp32") / "detector.onnx")
+    assert_cli_error(
+        "only the detector graph", *fill, "--model", write_shipped_graph(tmp_path / "detector.onnx", "face")
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,3 +83,11 @@ def test_a_jetsons_power_mode_is_recorded(tmp_path, monkeypatch):
     (tmp_path / "nvpmodel").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert describe_machine()["power mode"] == "15W"
+
+
+def test_doctor_reports_a_librarys_own_error(monkeypatch):
+    def raise_library_error(model, backend):
+        raise cv2.error("unsupported\nlayer")
+
+    monkeypatch.setattr("inpaintrt.cli.doctor.open_model", raise_library_error)
+    assert "error: unsupported layer" in assert_cli_success("doctor").out

@@ -1,16 +1,10 @@
-"""The scene pipeline on a GPU backend: against the doubles, and through TensorRT-RTX's real compiler."""
+"""The scene pipeline on a GPU backend: against the doubles."""
 
 import cv2
 import numpy as np
-import pytest
 
 from inpaintrt import Inpainter
-from inpaintrt.artifacts.metadata import read_info
-from inpaintrt.artifacts.stages import locate_stage
-from inpaintrt.backends.tensorrt.builder import build_engine
-from inpaintrt.backends.tensorrt.profiles import make_profiles
-from inpaintrt.pipelines.scene.upscaling import make_gpu_axes
-from tests.helpers import assert_filled, compute_psnr, make_box_mask
+from tests.helpers import assert_cli_success, assert_filled, compute_psnr, make_box_mask
 
 
 def test_no_photo_compiles_anything_after_warm_up(install_fake_gpu, logged_warnings, scene, photo):
@@ -30,9 +24,14 @@ def test_no_photo_compiles_anything_after_warm_up(install_fake_gpu, logged_warni
     assert "create_execution_context" not in gpu.calls and not logged_warnings
 
 
-@pytest.mark.parametrize("name", ["margin", "blend", "upscale"])  # the crop graph's build covers the texture stage
-def test_stages_build_without_warnings(name):
-    pytest.importorskip("tensorrt_rtx")
-    path, axes = locate_stage(name), make_gpu_axes(256, 256) if name == "upscale" else {}
-    engine, warnings = build_engine(path, make_profiles(read_info(path), axes=axes), None, ["sm75"], axes=axes)
-    assert engine.plan and not warnings
+def test_nothing_compiles_after_build_and_a_tile_stays_on_the_device(
+    install_fake_gpu, logged_warnings, photo, tmp_path
+):
+    gpu, image = install_fake_gpu(), cv2.resize(photo, (900, 700))
+    assert_cli_success("build", "scene-edge", "-o", tmp_path / "scene.engine")
+    with Inpainter(tmp_path / "scene.engine") as inpaint:
+        for texture in (True, False):
+            gpu.calls.clear()
+            assert_filled(inpaint(image, mask := make_box_mask(image), texture=texture), image, mask)
+            assert gpu.calls.count("cuMemcpyDtoDAsync") == 2  # into the pool, and from there into the upscale stage
+    assert not logged_warnings and not list((tmp_path / "cache").glob("*.engine"))

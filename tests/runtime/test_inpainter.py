@@ -12,7 +12,7 @@ from PIL import Image
 from inpaintrt import Inpainter, InputError, samples
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.pipelines.canvas import Canvas
-from inpaintrt.pipelines.scene.tiling import plan_tiles
+from inpaintrt.pipelines.scene.planner import plan_batches
 from tests.helpers import assert_filled, compute_psnr, make_box_mask
 
 COFFEE = read_rgb(samples.SCENES["coffee"][0])
@@ -106,9 +106,11 @@ def test_a_wire_runs_at_full_size_and_the_blob_on_it_downscaled(scene):
     cv2.line(mask, (0, 100), (2999, 1900), 255, 6)
     cv2.circle(mask, (1500, 1000), 300, 255, -1)
     canvas = Canvas(np.zeros((2000, 3000, 3), np.uint8), mask)
-    first, *rest = plan_tiles(canvas.pending, canvas.bounds, scene.model.main)
-    assert first.scale > 4
-    assert {tile.scale for tile in rest} == {1}
+    graph = scene.model.main
+    batches = plan_batches(canvas.pending, canvas.bounds, graph.info, (graph.min_shape, graph.max_shape))
+    first, *rest = (tile for tiles, _ in batches for tile in tiles)
+    assert min(first.scales) > 4
+    assert not any(tile.is_downscaled for tile in rest)
     assert sum(np.prod(tile.size) for tile in rest) < 0.25 * mask.size
 
 

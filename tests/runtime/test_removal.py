@@ -69,3 +69,19 @@ def test_alpha_is_filled_from_its_surroundings(scene, photo, depth):
 def test_a_black_and_white_photo_stored_as_rgb_gets_a_neutral_fill(scene, size):
     image = cv2.resize(read_rgb(samples.SCENES["cat"][0]), size)[..., [1, 1, 1]]
     assert np.ptp(scene(image, make_box_mask(image)), axis=2).max() == 0
+
+
+def test_a_fringe_is_not_interpolated_into_a_large_hole(each_scene):
+    image = np.full((540, 960, 3), (90, 130, 190), np.uint8)
+    mask = cv2.circle(np.zeros((540, 960), np.uint8), (480, 270), 200, 255, -1)
+    stamped = cv2.circle(image.copy(), (480, 270), 202, (255, 140, 0), -1)
+    assert cv2.absdiff(each_scene(stamped, mask), image)[mask > 0].max() <= 8
+
+
+@pytest.mark.parametrize("scale", [1, 3])
+def test_a_small_object_that_touches_the_hole_is_not_cloned(each_scene, scale):
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 25, (256 * scale,) * 2), (0, 0), 0.9)
+    image = (grain[..., None] + (70, 120, 50)).astype(np.uint8)
+    cv2.circle(image, (66 * scale, 120 * scale), 13 * scale, (240,) * 3, -1)
+    mask = cv2.circle(np.zeros(image.shape[:2], np.uint8), (128 * scale,) * 2, 55 * scale, 255, -1)
+    assert cv2.blur(each_scene(image, mask), (3, 3))[:, 110 * scale :, 2].max() < 85

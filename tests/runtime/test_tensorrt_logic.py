@@ -10,14 +10,20 @@ import numpy as np
 import pytest
 
 from inpaintrt import BackendUnavailableError, DamagedArtifactError, Inpainter, InputError, samples
-from inpaintrt.artifacts.bundles import locate_model
 from inpaintrt.artifacts.metadata import InputShape, read_info
 from inpaintrt.backends.cuda.device import CudaError
 from inpaintrt.backends.registry import open_model, open_session
 from inpaintrt.backends.session import MAX_CACHED_SHAPES
 from inpaintrt.backends.tensorrt.profiles import make_profiles
 from inpaintrt.io.decode import read_rgb
-from tests.helpers import assert_cli_error, assert_cli_success, assert_filled, compute_psnr, make_box_mask
+from tests.helpers import (
+    assert_cli_error,
+    assert_cli_success,
+    assert_filled,
+    compute_psnr,
+    make_box_mask,
+    read_shipped_graph,
+)
 from tests.runtime.fake_tensorrt import VERSIONS, list_public_names, make_fake_tensorrt
 from tests.runtime.graphs import make_crop_graph, make_frame_graph, make_stage_graph
 
@@ -77,7 +83,7 @@ def test_the_shipped_graph_gives_what_it_gives_on_the_cpu(install_fake_gpu, phot
     inputs = {"image": photo[None], "mask": make_box_mask(photo)[None, ..., None]}
     with closing(open_model("scene")) as model:
         assert (model.backend, model.main.info.precision) == ("tensorrt", "fp16")
-        expected = open_session(locate_model("scene", "fp16"), "cpu")(**inputs)
+        expected = open_session(read_shipped_graph("scene", "fp16"), "cpu")(**inputs)
         assert np.array_equal(model.main(**inputs)["output"], expected["output"])
 
 
@@ -102,15 +108,15 @@ def test_the_least_recently_used_shape_is_evicted(install_fake_gpu, crop_graph):
         assert len(gpu.graphs) == MAX_CACHED_SHAPES
 
 
-def test_face_engines(install_fake_gpu, face, tmp_path):
+def test_face_engines_give_the_cpus_picture_without_compiling(install_fake_gpu, tmp_path):
     gpu = install_fake_gpu()
-    assert_cli_success("build", "face", "-o", tmp_path / "engines")
+    assert_cli_success("build", "face-edge", "-o", tmp_path / "engines")
     inputs = [read_rgb(path) for path in (*samples.FACE, samples.FACE_REFERENCE)]
     with Inpainter(tmp_path / "engines") as inpaint:
         for session in inpaint.model.graphs.values():
             session.warm_up()
         gpu.calls.clear()
-        assert compute_psnr(inpaint(*inputs), face(*inputs)) > 55
+        assert compute_psnr(inpaint(*inputs), Inpainter("face-edge", "cpu")(*inputs)) > 55
     assert "create_execution_context" not in gpu.calls
 
 
@@ -130,7 +136,7 @@ def test_a_fixed_non_square_graph_builds_and_runs(install_fake_gpu, tmp_path):
     install_fake_gpu()
     (tmp_path / "frame.onnx").write_bytes(make_frame_graph(640, 360))
     assert "1x360x640" in assert_cli_success("build", tmp_path / "frame.onnx", "-o", tmp_path / "frame.engine").out
-    with closing(open_model(tmp_path / "frame.engine", network_only=True)) as model:
+    with closing(open_model(tmp_path / "frame.engine")) as model:
         assert model.main.info.frame_size == (640, 360)
         assert_correct_output(model.main, make_inputs((1, 360, 640)))
 
@@ -170,12 +176,19 @@ def test_an_unwritable_cache_is_only_a_warning(install_fake_gpu, crop_graph, mon
     assert "set INPAINTRT_CACHE" in str(logged_warnings)
 
 
-@pytest.mark.parametrize(("capability", "target"), [((7, 5), "SM75"), ((8, 6), "SM86"), ((9, 0), "CURRENT")])
+@pytest.mark.parametrize(("capability", "target"), [((7, 5), "SM75"), ((8, 6), "SM86")])
 def test_rtx_builds_for_the_gpu_that_it_runs_on(install_fake_gpu, crop_graph, capability, target):
     gpu = install_fake_gpu("rtx1.7")
     gpu.capability = capability
     open_session(crop_graph, "tensorrt").close()
     assert f"target {target}" in gpu.calls
+
+
+def test_a_gpu_that_rtx_does_not_support_is_refused_before_any_build(install_fake_gpu, crop_graph, logged_warnings):
+    install_fake_gpu("rtx1.7").capability = 9, 0
+    with pytest.raises(BackendUnavailableError, match=r"runs on sm75, sm86, and .* is sm90"):
+        open_session(crop_graph, "tensorrt")
+    assert not logged_warnings  # a build announces itself
 
 
 def test_an_rtx_plan_without_a_target_tells_a_turing_gpu_how_to_rebuild(install_fake_gpu, crop_graph):
@@ -256,12 +269,9 @@ def test_a_worker_thread_opens_a_session_on_the_pycuda_context_in_use(install_fa
             pool.submit(open_session, crop_graph, "tensorrt", "pycuda").result()
 
 
-def test_a_crop_graph_builds_with_its_network_beside_it(install_fake_gpu, tmp_path):
+def test_a_missing_engine_of_a_fill_is_named(install_fake_gpu, crop_graph, tmp_path):
     install_fake_gpu()
-    engine = tmp_path / "a.engine"
-    assert "scene (network only)" in assert_cli_success("build", "scene", "-o", engine).out
-    with closing(open_model(engine)) as finished, closing(open_model(engine, network_only=True)) as network:
-        assert finished.main.info.stages and not network.main.info.stages
-    (tmp_path / "a.network.engine").unlink()
-    with pytest.raises(DamagedArtifactError, match=r"a\.network\.engine is missing"):
-        open_model(engine, network_only=True)
+    assert "upscale: fp32 engine" in assert_cli_success("build", crop_graph, "-o", tmp_path / "a.engine").out
+    (tmp_path / "a.upscale.engine").unlink()
+    with pytest.raises(DamagedArtifactError, match=r"a\.upscale\.engine is missing"):
+        Inpainter(tmp_path / "a.engine")

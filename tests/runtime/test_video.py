@@ -9,10 +9,10 @@ from unittest import mock
 import cv2
 import numpy as np
 import pytest
+from inpaintrt.pipelines.scene.pipeline import ScenePipeline
 
 from inpaintrt import InputError, VideoInpainter
 from inpaintrt.backends.onnxruntime import CpuSession
-from inpaintrt.pipelines.scene.pipeline import ScenePipeline
 from tests.helpers import assert_filled, compute_psnr
 from tests.video import film_sample, make_logo_mask
 

@@ -9,12 +9,12 @@ from safetensors.torch import save
 from inpaintrt.errors import DamagedArtifactError, InputError
 from inpaintrt.io.file_types import RUN_CHECKPOINT_NAME, FileType, check_file_type
 from inpaintrt.io.files import write_atomically
-from inpaintrt_train.migrations import CHECKPOINT_MIGRATIONS, get_current_version, migrate
+from inpaintrt_train.migrations import CHECKPOINT_FORMAT
 from inpaintrt_train.network import Network
 from inpaintrt_train.registry import get_architecture, get_network_architecture
 
 SHIPPED_DIRECTORY = Path(__file__).with_name("checkpoints")
-DEFAULT_CHECKPOINTS = {"scene": "scene-edge", "face": "face-edge"}
+DEFAULT_CHECKPOINTS = {"scene": "scene-base", "face": "face-base"}
 
 
 def find_checkpoint(name: str | Path) -> Path:
@@ -39,7 +39,7 @@ def save_checkpoint(network: Network, path: Path) -> None:
     spec = get_network_architecture(network)
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
     metadata = {
-        "format_version": str(get_current_version(CHECKPOINT_MIGRATIONS)),
+        "format_version": str(CHECKPOINT_FORMAT.version),
         "kind": spec.kind,
         "architecture": spec.name,
         "config": network.config.model_dump_json(),
@@ -68,7 +68,7 @@ def load_checkpoint(name: str | Path, kind: str | None = None) -> Network:
         raise DamagedArtifactError(f"{path} is not a safetensors checkpoint ({error})") from error
     if not {"format_version", "kind"} <= metadata.keys():
         raise InputError(f"{path} was not written by inpaintrt train")
-    metadata = migrate(metadata, CHECKPOINT_MIGRATIONS, path)
+    metadata = CHECKPOINT_FORMAT.upgrade_document(metadata, path)
     if kind and metadata["kind"] != kind:
         raise InputError(f"{path} holds a {metadata['kind']} network, but a {kind} network is needed")
 

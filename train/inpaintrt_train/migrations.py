@@ -2,14 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
 
-from inpaintrt.errors import DamagedArtifactError, InputError
-
-Content = dict[str, Any]
-Migration = Callable[[Content], Content]
+from inpaintrt.artifacts.migrations import Document, StoredFormat
 
 _RENAMED_SETTINGS = {
     "batch": "batch_size",
@@ -37,20 +31,20 @@ def rename_setting(name: str) -> str:
     return _RENAMED_SETTINGS.get(field, field) + dot + key
 
 
-def _pop_architecture(kind: str, config: Content) -> str:
+def _pop_architecture(kind: str, config: Document) -> str:
     """Version 1 had one architecture per kind, and a `compact` flag in the scene and face configs."""
     if "compact" not in config:
         return kind
     return f"{kind}-compact" if config.pop("compact") else f"{kind}-paper"
 
 
-def _migrate_checkpoint_from_1(metadata: Content) -> Content:
+def _migrate_checkpoint_from_1(metadata: Document) -> Document:
     config = json.loads(metadata["config"])
     architecture = _pop_architecture(metadata["kind"], config)
     return metadata | {"architecture": architecture, "config": json.dumps(config)}
 
 
-def _migrate_run_from_1(state: Content) -> Content:
+def _migrate_run_from_1(state: Document) -> Document:
     settings = {rename_setting(name): value for name, value in state["settings"].items()}
     if "compact" in settings:
         settings["preset"] = "edge" if settings["compact"] else "paper"
@@ -62,28 +56,5 @@ def _migrate_run_from_1(state: Content) -> Content:
     return state | {"settings": settings, "task": task, "ema_network": ema_network}
 
 
-# Entry i upgrades version i + 1. A format's current version is one more than the length of its chain.
-CHECKPOINT_MIGRATIONS: Sequence[Migration] = (_migrate_checkpoint_from_1,)
-RUN_MIGRATIONS: Sequence[Migration] = (_migrate_run_from_1,)
-
-
-def get_current_version(migrations: Sequence[Migration]) -> int:
-    return len(migrations) + 1
-
-
-def migrate(content: Content, migrations: Sequence[Migration], path: Path) -> Content:
-    """Upgrade `content`, which was read from `path`, from its `format_version` to the current one.
-
-    Raises:
-        InputError: A later release wrote it.
-        DamagedArtifactError: It lacks a field that its version requires.
-    """
-    version = content.get("format_version")
-    if str(version) not in map(str, range(1, get_current_version(migrations) + 1)):
-        raise InputError(f"{path} has format version {version}: upgrade inpaintrt")
-    try:
-        for migration in migrations[int(str(version)) - 1 :]:
-            content = migration(content)
-    except (KeyError, TypeError, ValueError) as error:
-        raise DamagedArtifactError(f"{path} is damaged: it is not valid in format version {version}") from error
-    return content
+CHECKPOINT_FORMAT = StoredFormat("checkpoint", (_migrate_checkpoint_from_1,))
+RUN_FORMAT = StoredFormat("run", (_migrate_run_from_1,))

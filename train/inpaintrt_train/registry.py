@@ -49,6 +49,7 @@ class ArchitectureSpec:
         data_options: The optional fields of `DataSources` that `create_datasets` reads.
         ablations: Config overrides, by the value of `--ablation`.
         rewrite_for_cpu: The layers are wide enough that Winograd convolutions speed up an FP32 export.
+        needs_texture: A scene network is too small to draw texture and straight lines, so its graph adds them.
         uses_reference_image: A face generator reads the reference's pixels and landmarks, besides its identity code.
     """
 
@@ -62,6 +63,7 @@ class ArchitectureSpec:
     ablations: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     rewrite_for_cpu: bool = False
     uses_reference_image: bool = False
+    needs_texture: bool = False
 
 
 _architectures: dict[str, ArchitectureSpec] = {}

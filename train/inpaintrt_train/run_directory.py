@@ -11,7 +11,7 @@ from inpaintrt.errors import DamagedArtifactError, InputError
 from inpaintrt.io.file_types import RUN_CHECKPOINT_NAME
 from inpaintrt.io.files import open_atomic_path, write_atomically
 from inpaintrt_train.config import flatten_settings
-from inpaintrt_train.migrations import RUN_MIGRATIONS, get_current_version, migrate
+from inpaintrt_train.migrations import RUN_FORMAT
 
 _MUTABLE_SETTINGS = ("steps", "minutes")  # the only settings that a resumed run may change
 
@@ -54,10 +54,11 @@ class RunDirectory:
             raise DamagedArtifactError(
                 f"{self._state_path} is damaged: pass {self.checkpoint_path} to --init with a new --out"
             ) from error
-        return migrate(state, RUN_MIGRATIONS, self._state_path)
+        return RUN_FORMAT.upgrade_document(state, self._state_path)
 
     def save_state(self, settings: dict[str, Any], state: dict[str, Any]) -> None:
         write_atomically(self.path / "settings.json", json.dumps(settings, indent=2).encode())
-        header = {"format_version": get_current_version(RUN_MIGRATIONS), "settings": settings}
-        with open_atomic_path(self._state_path) as temporary_path:
-            torch.save(state | header, temporary_path)
+        header = {"format_version": RUN_FORMAT.version, "settings": settings}
+        # Given a path, PyTorch reports a full disk as a RuntimeError.
+        with open_atomic_path(self._state_path) as temporary_path, temporary_path.open("wb") as file:
+            torch.save(state | header, file)

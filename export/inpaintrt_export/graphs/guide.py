@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from inpaintrt_export.graphs.operators import box_blur, compute_gradients, dilate, get_size, resize
+from inpaintrt_export.graphs.operators import box_blur, compute_gradients, dilate, get_size, make_lattice, resize
 
 CELL_SIZE = 4  # pixels
 LATTICE_SIZE = 32  # points a side, whatever the image's size
 EXCLUDED = 1000.0  # added to the contrast of a cell that may not be copied
 _MAX_SOURCE_COVERAGE = 0.27
-_MAX_COLOUR_EXCESS = 12.0  # grey levels beyond the boundary's range
+_MAX_COLOR_EXCESS = 12.0  # grey levels beyond the boundary's range
 _AMPLITUDE_WEIGHT, _ORIENTATION_WEIGHT = 24.0, 140.0
 _SIMILAR_LEVELS, _NEAR_CELLS = 25.0, 2.0
 _DISTANT_WEIGHT = 0.01  # of a known cell that does not touch the hole
@@ -39,16 +39,6 @@ def compute_squared_distances(queries: Tensor, keys: Tensor) -> Tensor:
     return (queries[..., None] - keys[:, :, None]).square().sum(1)
 
 
-def make_grid(steps: Tensor) -> Tensor:
-    """[2,len(steps)**2]: every (x, y) pair, row by row."""
-    return torch.stack(torch.meshgrid(steps, steps, indexing="xy")).flatten(1)
-
-
-def make_lattice() -> Tensor:
-    """The lattice's points, as fractions of the image's width and height."""
-    return make_grid((torch.arange(LATTICE_SIZE) + 0.5) / LATTICE_SIZE)
-
-
 def pool_to_cells(planes: Tensor, level: int) -> Tensor:
     """Average a plane of the pyramid level `level` over each cell."""
     return F.avg_pool2d(planes, CELL_SIZE >> level) if CELL_SIZE >> level > 1 else planes
@@ -71,22 +61,24 @@ class GuideBuilder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("lattice", make_lattice().unflatten(1, (LATTICE_SIZE, LATTICE_SIZE)), persistent=False)
+        self.register_buffer(
+            "lattice", make_lattice(LATTICE_SIZE).unflatten(1, (LATTICE_SIZE, LATTICE_SIZE)), persistent=False
+        )
 
-    def forward(self, colours: Tensor, bands: list[Tensor], hole: Tensor, colour_excess: Tensor) -> Guide:
+    def forward(self, colors: Tensor, bands: list[Tensor], hole: Tensor, color_excess: Tensor) -> Guide:
         """`bands` are the luma of a Laplacian pyramid, and `hole` is per pixel. The other inputs are per cell."""
         coverage, amplitude = pool_to_cells(hole, 0), pool_to_cells(bands[0].abs(), 0)
-        foreign = dilate((colour_excess > _MAX_COLOUR_EXCESS).float(), 1)
+        foreign = dilate((color_excess > _MAX_COLOR_EXCESS).float(), 1)
         known = (coverage < _MAX_SOURCE_COVERAGE).float() * (1 - foreign)
         touching = dilate((coverage > 0).float(), 1)
-        expected = self._estimate_amplitude(amplitude, colours, known * (touching + _DISTANT_WEIGHT))
+        expected = self._estimate_amplitude(amplitude, colors, known * (touching + _DISTANT_WEIGHT))
 
         contrast, nearness = dilate(amplitude + pool_to_cells(bands[1].abs(), 1), 1), box_blur(1 - coverage, 9)
         max_contrast = torch.minimum(
             _CONTRAST_PER_AMPLITUDE * expected + 2, _MAX_DEEP_CONTRAST + _CONTRAST_PER_NEARNESS * nearness
         )
         features = [
-            colours - 128,
+            colors - 128,
             (expected + (amplitude - expected) * known).clamp(min=0).sqrt() * _AMPLITUDE_WEIGHT,
             _compute_orientation(bands[1], known) * _ORIENTATION_WEIGHT,
         ]
@@ -103,15 +95,13 @@ class GuideBuilder(nn.Module):
             torch.maximum(max_contrast, _CONTRAST_PER_OWN * contrast),
         )
 
-    def _estimate_amplitude(self, amplitude: Tensor, colours: Tensor, weight: Tensor) -> Tensor:
+    def _estimate_amplitude(self, amplitude: Tensor, colors: Tensor, weight: Tensor) -> Tensor:
         """For each cell, the weighted mean amplitude of the cells that are near it in position and in colour."""
-        described = resize(torch.cat([colours / _SIMILAR_LEVELS, amplitude * weight, weight], 1), LATTICE_SIZE)
-        positions = (self.lattice * (get_size(colours) / _NEAR_CELLS)[:, None, None]).expand(
-            colours.shape[0], -1, -1, -1
-        )
+        described = resize(torch.cat([colors / _SIMILAR_LEVELS, amplitude * weight, weight], 1), LATTICE_SIZE)
+        positions = (self.lattice * (get_size(colors) / _NEAR_CELLS)[:, None, None]).expand(colors.shape[0], -1, -1, -1)
         queries = torch.cat([described[:, :3], positions], 1)
         pooled = F.avg_pool2d(torch.cat([queries * described[:, 4:], described[:, 3:]], 1), 2).flatten(2)
         distances = compute_squared_distances(queries.flatten(2), pooled[:, :5] / pooled[:, 6:].clamp(min=1e-6)) + 1
         similarity = 1 / (distances * distances * distances)
         expected = (similarity * pooled[:, 5:6]).sum(2) / (similarity * pooled[:, 6:]).sum(2).clamp(min=1e-20)
-        return resize(expected[:, None].unflatten(2, (LATTICE_SIZE, LATTICE_SIZE)), colours.shape[2:])
+        return resize(expected[:, None].unflatten(2, (LATTICE_SIZE, LATTICE_SIZE)), colors.shape[2:])

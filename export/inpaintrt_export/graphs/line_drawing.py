@@ -25,8 +25,8 @@ _CELL_SIZE = 4  # pixels that share their choice of lines
 _EXCLUDED = 1000.0
 
 
-def _sum_squares(colours: Tensor, axis: int) -> Tensor:
-    return colours.square().sum(axis, keepdim=True)
+def _sum_squares(colors: Tensor, axis: int) -> Tensor:
+    return colors.square().sum(axis, keepdim=True)
 
 
 class LineDrawer(nn.Module):
@@ -48,18 +48,18 @@ class LineDrawer(nn.Module):
         x, y = make_range(image.shape[3], image), make_range(image.shape[2], image)[:, None]
 
         # What stands out from the background goes in front: another line's bar, or a shape that the network drew.
-        colours, votes, trusts = [], [], []
+        colors, weights, confidences = [], [], []
         for selected in self._select_lines(lines, contrast, x, y):
             planes = F.interpolate(selected, scale_factor=float(_CELL_SIZE)).chunk(selected.shape[1], 1)
             row, fraction = (a * x + b * y + c for a, b, c in (planes[:3], planes[3:6]))
             profile = move_last_axis(gather_pixels(profiles, row[:, 0].floor(), planes[6][:, 0]), 1)
-            colours.append(profile[:, :3] + profile[:, 3:6] * fraction.clamp(0, 1))
-            salience = 3 * (to_luma(colours[-1]) - background).square()
+            colors.append(profile[:, :3] + profile[:, 3:6] * fraction.clamp(0, 1))
+            salience = 3 * (to_luma(colors[-1]) - background).square()
             visible = (_FOREGROUND[1] - (own_salience - salience) * planes[7]) / (_FOREGROUND[1] - _FOREGROUND[0])
-            trusts.append(profile[:, 6:] * visible.clamp(0, 1) * planes[8])
-            votes.append(trusts[-1] * (salience + 25).square())
-        colour = colours[0] + (colours[1] - colours[0]) * (votes[1] / (votes[0] + votes[1]).clamp(min=1e-3))
-        return image + (colour - image) * (torch.maximum(*trusts) * hole)
+            confidences.append(profile[:, 6:] * visible.clamp(0, 1) * planes[8])
+            weights.append(confidences[-1] * (salience + 25).square())
+        color = colors[0] + (colors[1] - colors[0]) * (weights[1] / (weights[0] + weights[1]).clamp(min=1e-3))
+        return image + (color - image) * (torch.maximum(*confidences) * hole)
 
     def _measure_profiles(self, planes: Tensor, lines: Lines) -> tuple[Tensor, Tensor]:
         """Return each line's cross section, [N,7,LINE_COUNT,samples], and its squared contrast, [N,LINE_COUNT,1].

@@ -14,12 +14,19 @@ from inpaintrt_export.graphs.guide import (
     LATTICE_SIZE,
     Guide,
     compute_squared_distances,
+)
+from inpaintrt_export.graphs.operators import (
+    box_blur,
+    gather_pixels,
+    get_size,
     make_grid,
     make_lattice,
+    move_last_axis,
+    resize,
+    upsample,
 )
-from inpaintrt_export.graphs.operators import box_blur, gather_pixels, get_size, move_last_axis, resize, upsample
 
-FIELD_SIZE = 2 * LATTICE_SIZE
+_FIELD_SIZE = 2 * LATTICE_SIZE
 _CANDIDATE_COUNT = 48
 _CENTRE_WEIGHT, _NEIGHBOUR_WEIGHT = 0.8, 0.6
 _CONTRAST_TOLERANCE = 1.2  # a source that exceeds `max_contrast` by less is still matched, at a lower gain
@@ -38,23 +45,23 @@ class OffsetMatcher(nn.Module):
     query_noise: Tensor
     key_noise: Tensor
     patch: Tensor
-    nudges: Tensor
+    search_offsets: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         generator, count = torch.Generator().manual_seed(0), LATTICE_SIZE**2
         buffers = {
-            "lattice": make_lattice(),
+            "lattice": make_lattice(LATTICE_SIZE),
             "query_noise": torch.randperm(count, generator=generator) / count,
             "key_noise": torch.rand(_CANDIDATE_COUNT, count, generator=generator).half().float(),
             "patch": make_grid(torch.arange(-12.0, 13.0, 3.0)),
-            "nudges": make_grid(torch.tensor([0.0, -1.0, 1.0])),
+            "search_offsets": make_grid(torch.tensor([0.0, -1.0, 1.0])),
         }
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
 
     def forward(self, guide: Guide, band: Tensor) -> Tensor:
-        """Return the offset field, [N,2,FIELD_SIZE,FIELD_SIZE]. `band` is band-passed luma, per pixel."""
+        """Return the offset field, [N,2,_FIELD_SIZE,_FIELD_SIZE]. `band` is band-passed luma, per pixel."""
         points = (self.lattice * get_size(band)[:, None]).floor()
         sources = torch.cat([guide.features, guide.contrast + EXCLUDED * (1 - guide.is_source)], 1)
         described = torch.cat([sources, guide.max_contrast * _CONTRAST_TOLERANCE, box_blur(guide.coverage)], 1)
@@ -72,7 +79,7 @@ class OffsetMatcher(nn.Module):
         lengths = offsets.square().sum(1).sqrt()[..., None, None]
         costs = box_blur(box_blur(costs)) + _DISTANCE_COST * lengths + _INVALID_POINT_COST * (1 - valid.view_as(costs))
         labels = upsample(costs).flatten(2).argmin(1, keepdim=True)
-        return _select_points(offsets, labels).unflatten(2, (FIELD_SIZE, FIELD_SIZE))
+        return _select_points(offsets, labels).unflatten(2, (_FIELD_SIZE, _FIELD_SIZE))
 
     def _find_candidates(
         self, features: Tensor, contrast: Tensor, accepted: Tensor, hole: Tensor, points: Tensor
@@ -99,9 +106,9 @@ class OffsetMatcher(nn.Module):
         patches = queries[..., None] + self.patch[:, None]
         target = gather_pixels(band, patches[:, 0], patches[:, 1]).transpose(2, 3)
         for step in (3, 1):
-            nudges = self.nudges * step
-            moved = (patches[:, :, :, None] + (offsets[..., None] + nudges[:, None])[..., None]).flatten(3)
+            search_offsets = self.search_offsets * step
+            moved = (patches[:, :, :, None] + (offsets[..., None] + search_offsets[:, None])[..., None]).flatten(3)
             shifted = gather_pixels(band, moved[:, 0], moved[:, 1]).reshape(-1, _CANDIDATE_COUNT, 9, patches.shape[3])
             best = (shifted * target).sum(3).argmax(2)
-            offsets = offsets + F.embedding(best, nudges.T).transpose(1, 2)
+            offsets = offsets + F.embedding(best, search_offsets.T).transpose(1, 2)
         return offsets

@@ -8,9 +8,8 @@ from torch.nn import functional as F
 
 from inpaintrt.artifacts.metadata import GraphInfo
 from inpaintrt.io.files import compute_sha256
-from inpaintrt_export.graphs.blend import composite
 from inpaintrt_export.graphs.exportable import ExportableModel, make_image_spec
-from inpaintrt_export.graphs.operators import to_hole, to_planes
+from inpaintrt_export.graphs.operators import restore_known_pixels, to_hole, to_planes
 from inpaintrt_train.checkpoint import find_checkpoint, load_checkpoint
 from inpaintrt_train.layers.topology import denormalize_landmarks, normalize_landmarks
 from inpaintrt_train.network import Reference, from_uint8, known_from_mask
@@ -28,7 +27,7 @@ def _pad_inputs(image: Tensor, mask: Tensor, stride: int) -> tuple[Tensor, Tenso
 
 def _composite_pixels(image: Tensor, mask: Tensor, fill: Tensor) -> Tensor:
     """`fill` is in -1 to 1, and may be padded."""
-    return composite(image, mask, fill.float() * 127.5 + 127.5)
+    return restore_known_pixels(image, mask, fill.float() * 127.5 + 127.5)[0]
 
 
 class GraphModule(nn.Module):

@@ -38,8 +38,8 @@ def to_hole(mask: Tensor) -> Tensor:
     return mask.float().clamp(0, 1).reshape(mask.shape[0], 1, *mask.shape[1:3])
 
 
-def to_pixels(planes: Tensor) -> Tensor:
-    return move_axis_last(planes.clamp(0, 255).round(), 1).to(torch.uint8)
+def to_pixels(planes: Tensor, dtype: torch.dtype = torch.uint8) -> Tensor:
+    return move_axis_last(planes.clamp(0, 255).round(), 1).to(dtype)
 
 
 def to_luma(planes: Tensor, axis: int = 1) -> Tensor:
@@ -56,13 +56,19 @@ def crop_like(planes: Tensor, reference: Tensor) -> Tensor:
     return F.pad(planes, (0, reference.shape[3] - planes.shape[3], 0, reference.shape[2] - planes.shape[2]))
 
 
+def restore_known_pixels(image: Tensor, mask: Tensor, fill: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the pixels of the padded planes `fill` with those of `image` outside the hole, and without them."""
+    pixels = to_pixels(crop_like(fill, to_hole(mask)), torch.float32)
+    return torch.where(mask.float() > 0, pixels, image.float()).to(torch.uint8), pixels.to(torch.uint8)
+
+
 def box_blur(planes: Tensor, size: int = 3) -> Tensor:
     return F.avg_pool2d(planes, size, 1, size // 2, count_include_pad=False)
 
 
 def dilate(planes: Tensor, radius: int) -> Tensor:
     size = 2 * radius + 1
-    if radius <= 1:
+    if radius <= 2:
         return F.max_pool2d(planes, size, 1, radius)
     return F.max_pool2d(F.max_pool2d(planes, (size, 1), 1, (radius, 0)), (1, size), 1, (0, radius))
 
@@ -71,12 +77,27 @@ def upsample(planes: Tensor, factor: int = 2) -> Tensor:
     return F.interpolate(planes, scale_factor=float(factor), mode="bilinear")
 
 
-def resize(planes: Tensor, size: int | torch.Size) -> Tensor:
+def resize(planes: Tensor, size: int | tuple[int, ...]) -> Tensor:
     return F.interpolate(planes, size, mode="bilinear")
 
 
 def make_range(length: int, reference: Tensor) -> Tensor:
     return torch.arange(length, device=reference.device).float()
+
+
+def make_grid(steps: Tensor) -> Tensor:
+    """[2,len(steps)**2]: every (x, y) pair, row by row."""
+    return torch.stack(torch.meshgrid(steps, steps, indexing="xy")).flatten(1)
+
+
+def make_lattice(size: int) -> Tensor:
+    """The centres of `size` by `size` cells, as fractions of the image's width and height."""
+    return make_grid((torch.arange(size) + 0.5) / size)
+
+
+def pool_to_lattice(planes: Tensor, size: int, alignment: int = ALIGNMENT) -> Tensor:
+    """About the mean of each of `size` by `size` cells, so that later shapes do not depend on the image's."""
+    return F.avg_pool2d(resize(F.avg_pool2d(planes, alignment), 2 * size), 2)
 
 
 def get_size(planes: Tensor) -> Tensor:
@@ -96,15 +117,20 @@ def gather_pixels(planes: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return F.embedding(index, planes.flatten(2).transpose(1, 2).reshape(-1, channel_count))
 
 
+def _add_green(planes: Tensor, sign: int) -> Tensor:
+    """Add `sign` times the second channel to the other two, in one operator."""
+    channels = make_range(3, planes) - 1
+    matrix = (channels[:, None] == channels).float() + sign * channels.abs()[:, None] * (1 - channels.abs())
+    return F.conv2d(planes, matrix[..., None, None])
+
+
 def to_tints(planes: Tensor) -> Tensor:
     """Green, between the differences of red and blue from it."""
-    green = planes[:, 1:2]
-    return torch.cat([planes[:, :1] - green, green, planes[:, 2:] - green], 1)
+    return _add_green(planes, -1)
 
 
 def from_tints(tints: Tensor) -> Tensor:
-    green = tints[:, 1:2]
-    return torch.cat([tints[:, :1] + green, green, tints[:, 2:] + green], 1)
+    return _add_green(tints, 1)
 
 
 def compute_gradients(plane: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,6 @@ from inpaintrt_export.graphs.operators import (
     pad_to_alignment,
     resize,
     to_luma,
-    to_tints,
 )
 
 PROPAGATE_INPUTS: InputSpecs = {
@@ -111,7 +110,7 @@ def _find_margins(frame: Tensor, hole: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     second = dilate(fringed, 1)
     retained = dilate(second, _RING_WIDTH - 1)
     rings = first - padded, second - fringed, dilate(retained, 2) - dilate(retained, 1)
-    hidden = torch.maximum(padded, fringed * detect_fringe(to_tints(pad_to_alignment(frame)), rings))
+    hidden = torch.maximum(padded, fringed * detect_fringe(pad_to_alignment(frame), rings))
     return crop_like(retained, hole), 1 - crop_like(fringed, hole), 1 - crop_like(hidden, hole)
 
 

@@ -1,53 +1,76 @@
 """The table of stages: each one's module, and the inputs of its graph."""
 
-from collections.abc import Callable
-from functools import partial
-
-import torch
 from torch import nn
 
 from inpaintrt.artifacts.metadata import GraphInfo
+from inpaintrt.artifacts.stages import BLOCK_SIZE
 from inpaintrt_export.graphs.blend import BlendStage
-from inpaintrt_export.graphs.crop import CropStage
-from inpaintrt_export.graphs.exportable import ExportableModel, InputSpecs, make_image_spec
+from inpaintrt_export.graphs.exportable import ExportableModel, InputSpec, InputSpecs, make_image_spec
 from inpaintrt_export.graphs.margin import MarginStage
-from inpaintrt_export.graphs.matching import FIELD_SIZE
 from inpaintrt_export.graphs.operators import ALIGNMENT
+from inpaintrt_export.graphs.placement import PlacementStage
 from inpaintrt_export.graphs.propagate import PROPAGATE_INPUTS, PropagateStage
+from inpaintrt_export.graphs.sampling import SampleStage, ScatterStage
 from inpaintrt_export.graphs.texture import TextureStage
-from inpaintrt_export.graphs.upscale import UpscaleStage
+from inpaintrt_export.graphs.upscale import PasteStage, UpscaleStage
+
+
+def _make_float_spec(*shape: int | str) -> InputSpec:
+    return "float32", list(shape)
+
+
+def _make_photo_spec(channel_count: int | str) -> InputSpec:
+    return "uint8", ["photo_count", "image_height", "image_width", channel_count]
+
 
 _WORKING_SIZE, _MAX_SIZE = 256, 1024
 _PIXELS, _MASK = make_image_spec(None, 3), make_image_spec(None, 1)
-_FINISH_INPUTS: InputSpecs = {"image": _PIXELS, "mask": _MASK, "hidden": _MASK, "fill": _PIXELS}
-_PHOTO_INPUTS: InputSpecs = {
-    "image": ("uint8", ["N", "image_height", "image_width", 3]),
-    "mask": ("uint8", ["N", "image_height", "image_width", 1]),
+_FINISH_INPUTS = {"image": _PIXELS, "mask": _MASK, "dilated_mask": _MASK, "prediction": _PIXELS}
+_PHOTO_INPUTS = {"image": _make_photo_spec(3), "mask": _make_photo_spec(1)}
+_MAPS, _BLOCKS = _make_float_spec("N", 2, "map_length"), _make_float_spec("block_count", 4)
+_INDICES: InputSpec = "int32", ["pixel_count"]
+_PLACEMENT_INPUTS = {
+    "mask": _make_photo_spec(1),
+    "tiles": _make_float_spec("tile_count"),
+    "lines": _make_float_spec("line_count"),
+    "samples": _make_float_spec("sample_count", "tile_size"),
+    "slots": _make_float_spec("slot_count"),
 }
-_CROP_INPUTS: InputSpecs = _PHOTO_INPUTS | {"steps": ("float32", ["crop_size"])}
-_UPSCALE_INPUTS: InputSpecs = _PHOTO_INPUTS | {
-    "rows": ("float32", ["row_count"]),
-    "columns": ("float32", ["column_count"]),
-    "window": ("float32", ["N", 4]),
-    "crop": _PIXELS,
-    "hidden": _MASK,
-    "field": ("float32", ["N", 4, FIELD_SIZE, FIELD_SIZE]),
+_SAMPLE_INPUTS = _PHOTO_INPUTS | {
+    "rows": _make_float_spec("sample_count", "N", "H"),
+    "columns": _make_float_spec("sample_count", "N", "W"),
 }
-STAGES: dict[str, tuple[Callable[[], nn.Module], InputSpecs]] = {
-    "margin": (MarginStage, {"image": _PIXELS, "mask": _MASK, "geometry": ("float32", ["N", 2])}),
+_UPSCALE_INPUTS = {
+    "tile": _PIXELS,
+    "tile_mask": _MASK,
+    "photo": _make_photo_spec("channel_count"),
+    "coverage": _make_float_spec("photo_count", "block_rows", "block_columns"),
+    "maps": _MAPS,
+    "blocks": _BLOCKS,
+}
+_PASTE_INPUTS: InputSpecs = _PHOTO_INPUTS | {
+    "tile": _PIXELS,
+    "maps": _MAPS,
+    "labels": _make_float_spec("photo_count", "line_count", "line_count"),
+    "blocks": _BLOCKS,
+    "pixels": ("uint8", [1, "block_count", BLOCK_SIZE**2, 3]),
+    "cell": _make_float_spec("cell_height", "cell_width"),
+}
+_SCATTER_INPUTS = {"image": _make_photo_spec(3), "tile": _PIXELS, "sources": _INDICES, "targets": _INDICES}
+STAGES: dict[str, tuple[type[nn.Module], InputSpecs]] = {
+    "margin": (MarginStage, {"image": _PIXELS, "mask": _MASK}),
     "blend": (BlendStage, _FINISH_INPUTS),
     "texture": (TextureStage, _FINISH_INPUTS),
-    "crop-fp32": (CropStage, _CROP_INPUTS),
-    "crop-fp16": (partial(CropStage, torch.float16), _CROP_INPUTS),
+    "placement": (PlacementStage, _PLACEMENT_INPUTS),
+    "sample": (SampleStage, _SAMPLE_INPUTS),
     "upscale": (UpscaleStage, _UPSCALE_INPUTS),
-    "upscale-cpu": (partial(UpscaleStage, gathers_uint8=True), _UPSCALE_INPUTS),
+    "paste": (PasteStage, _PASTE_INPUTS),
+    "scatter": (ScatterStage, _SCATTER_INPUTS),
     "propagate": (PropagateStage, PROPAGATE_INPUTS),
 }
 
 
 def load_stage(name: str) -> ExportableModel:
-    make_module, inputs = STAGES[name]
-    precision = "fp16" if name.endswith("fp16") else "fp32"
-    return ExportableModel(
-        make_module().eval(), GraphInfo(name, inputs, _WORKING_SIZE, _MAX_SIZE, precision, "", ALIGNMENT)
-    )
+    module_type, inputs = STAGES[name]
+    info = GraphInfo(name, inputs, _WORKING_SIZE, _MAX_SIZE, "fp32", "", ALIGNMENT)
+    return ExportableModel(module_type().eval(), info)

@@ -1,118 +1,183 @@
-"""Enlarging a finished crop back to the photo's resolution, with the detail that the crop was too small to hold."""
+"""Enlarging finished tiles to the photo's resolution, block by block, with the detail that a tile is too small for.
+
+`maps` is [N,2,L]: for each tile, its x at each column of the photo and its y at each row. `blocks` is [K,4]: each
+block's left and top in the photo, its tile's index and its photo's.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from inpaintrt.artifacts.stages import BLOCK_SIZE
 from inpaintrt_export.graphs.operators import (
+    box_blur,
+    dilate,
     get_size,
+    make_lattice,
+    make_range,
     move_axis_last,
-    move_last_axis,
+    pad_to_alignment,
+    pool_to_lattice,
     resize,
     to_hole,
-    to_luma,
+    to_pixels,
     to_planes,
 )
-from inpaintrt_export.graphs.texture import shift_planes
+from inpaintrt_export.graphs.sampling import scatter_pixels
 
-_DETAIL_GAIN = 1.15  # makes up for the sources that are muted
-
-
-def _stack_corners(planes: Tensor) -> Tensor:
-    """[N,C,H,W] to [N,4C,H,W]: each pixel with its neighbours to the right, below, and both."""
-    padded = F.pad(planes, (0, 1, 0, 1), "replicate")
-    return torch.cat([planes, padded[..., :-1, 1:], padded[..., 1:, :-1], padded[..., 1:, 1:]], 1)
-
-
-def _select_rows(table: Tensor, indices: Tensor) -> Tensor:
-    """[N,A,B,C] and [N,D] to [N,D,B,C]."""
-    batch_size, length = table.shape[:2]
-    indices = indices.long() + (torch.arange(batch_size, device=table.device) * length)[:, None]
-    return F.embedding(indices, table.flatten(0, 1).flatten(1)).unflatten(2, table.shape[2:])
+_LATTICE_SIZE = 16
+_AMPLITUDE_WEIGHT, _DISTANCE_WEIGHT, _NOISE_WEIGHT, _HOLE_WEIGHT = 12.0, 30.0, 8.0, 1000.0  # in grey levels
+_MIN_COVERAGE = 0.75  # of a cell; a thinner hole is more accurate without detail
+_AMPLITUDE_GAIN = 1.7  # a fill is smoother than what it stands for
+_SHARPNESS = 1.2  # the gain of an unsharp mask, which makes up for the interpolation
+_MAX_STEP = 0.8  # tile pixels per photo pixel, above which a tile is not sharpened
+_PEAK_PER_AMPLITUDE, _MIN_PEAK = 3.0, 2.0  # a copy is clipped to the fill's own contrast, which mutes stray edges
 
 
-def _locate_samples(coordinates: Tensor, origin: Tensor, scale: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
-    """The crop pixel before each photo coordinate, and the fraction of the way to the next."""
-    position = torch.minimum(((coordinates + 0.5 - origin) / scale - 0.5).clamp(min=0), length - 1)
-    index = position.floor()
-    return index, (position - index)[..., None, None]
+def _make_grid(maps: Tensor, planes: Tensor, tiles: Tensor, positions: Tensor) -> Tensor:
+    """Return the grid [K,A,A,2] at which `_sample_tiles` finds the [K,2,A] columns and rows `positions`."""
+    size, is_y = get_size(planes)[:, None], make_range(2, maps)[:, None]
+    indices = make_range(maps.shape[0], maps)[:, None, None]
+    fractions = (torch.minimum(maps.clamp(min=0), size - 1) + 0.5) / size
+    coordinates = (fractions + indices * is_y) * (2 / (1 + indices[-1:] * is_y)) - 1
+    table = (coordinates[..., None] * torch.stack([1 - is_y, is_y], 2)).reshape(-1, 2)
+    x, y = F.embedding(((tiles * 2 + is_y) * maps.shape[2] + positions).long(), table).chunk(2, 1)
+    return x + y.transpose(1, 2)
 
 
-def _read_hole(mask: Tensor, indices: Tensor) -> Tensor:
-    return F.embedding(indices, mask.reshape(-1, 1)).reshape(indices.shape).float().clamp(0, 1)
+def _sample_tiles(planes: Tensor, grid: Tensor, mode: str = "bilinear") -> Tensor:
+    """Return [1,C,K,A*A], from the [N,C,H,W] `planes` stacked one below the other."""
+    stacked = planes.transpose(0, 1).flatten(1, 2)[None]
+    return F.grid_sample(stacked, grid.flatten(1, 2)[None], mode, "border", align_corners=False)
+
+
+def _list_positions(corners: Tensor, photos: Tensor) -> Tensor:
+    """[K,2,1] to [K,2,BLOCK_SIZE]: each block's columns and rows, within the [N,H,W,C] `photos`."""
+    last = get_size(photos.permute(0, 3, 1, 2))[:, None] - 1
+    return torch.minimum((corners + make_range(BLOCK_SIZE, corners)).clamp(min=0), last)
+
+
+def _index_pixels(positions: Tensor, owners: Tensor, photos: Tensor, channel_count: int = 1) -> Tensor:
+    """Return [K,A,A]: the flat index in the [N,H,W,...] `photos` of each pixel's middle channel, for each block."""
+    x, y = positions.chunk(2, 1)
+    rows = (y + owners * photos.shape[1]).int() * (photos.shape[2] * channel_count)
+    return rows.transpose(1, 2) + (x.int() * channel_count + channel_count // 2)
+
+
+class DetailMatcher(nn.Module):
+    """For each cell of a lattice, finds a known cell of similar colour whose edges are as strong, in each direction."""
+
+    filters: Tensor
+    bias: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        filters = torch.zeros(4, 1, 9)  # second differences, in four directions
+        for index in range(4):
+            filters[index, 0, [index, 4, 8 - index]] = torch.tensor([-1.0, 2.0, -1.0])
+        points = make_lattice(_LATTICE_SIZE)
+        # Without the noise, neighbouring cells would repeat one source.
+        noise = torch.rand(2 * [_LATTICE_SIZE**2], generator=torch.Generator().manual_seed(0))
+        bias = (points[:, :, None] - points[:, None]).norm(dim=0) * _DISTANCE_WEIGHT + noise * _NOISE_WEIGHT
+        self.register_buffer("filters", filters.unflatten(2, (3, 3)), persistent=False)
+        self.register_buffer("bias", bias.half().float(), persistent=False)
+
+    def forward(self, planes: Tensor, hole: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Return four planes of cells, and the largest change that a copy may make, at a quarter of the tile's size.
+
+        The four are the x and y offset to the source in the photo, 1 if it is copied, and the gain of sharpening.
+        """
+        edges = F.conv2d(F.pad(planes[:, 1:2], (1, 1, 1, 1), "replicate"), self.filters, stride=2)
+        energy = F.avg_pool2d(edges * edges, 2)
+        colors, coverage = (pool_to_lattice(x, _LATTICE_SIZE) for x in (planes, hole))
+        amplitudes = pool_to_lattice(energy, _LATTICE_SIZE, 2).sqrt() * (1 + coverage * (_AMPLITUDE_GAIN - 1))
+        features = torch.cat([colors, amplitudes.sqrt() * _AMPLITUDE_WEIGHT], 1).flatten(2)
+        distances = torch.linalg.vector_norm(features[..., None] - features[:, :, None], 2, 1)
+        sources = (distances + self.bias + coverage.flatten(2) * _HOLE_WEIGHT).argmin(2)[:, None]
+
+        lines = (make_range(_LATTICE_SIZE, maps) + 0.5) * (get_size(planes)[:, None] / _LATTICE_SIZE)
+        x, y = (maps[:, :, None] < lines[..., None]).float().sum(3, keepdim=True).chunk(2, 1)
+        points = torch.cat(torch.broadcast_tensors(x.transpose(2, 3), y), 1).flatten(2)
+        offsets = (points.gather(2, sources.expand_as(points)) - points).unflatten(2, coverage.shape[2:])
+        is_thick = (dilate(coverage, 1) > _MIN_COVERAGE).float()
+        is_downscaled = ((maps[..., 1:] - maps[..., :-1]).amax((1, 2), keepdim=True) < _MAX_STEP).float()
+        field = torch.cat([offsets, is_thick, is_downscaled[..., None] * _SHARPNESS * is_thick], 1)
+        return field, box_blur(energy.mean(1, keepdim=True).sqrt()) * _PEAK_PER_AMPLITUDE + _MIN_PEAK
 
 
 class UpscaleStage(nn.Module):
-    """Interpolates the crop, and adds the luma detail of the photo along the texture stage's offsets.
+    """Interpolates the tiles. `detailed` adds what interpolation misses in a similar, known part of the photo."""
 
-    With `gathers_uint8`, only the pixels that are read are converted, which saves a CPU the whole photo in float32.
-    TensorRT does not allow that.
-    """
+    outputs = ("smooth", "detailed")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.matcher = DetailMatcher()
+
+    def forward(
+        self, tile: Tensor, tile_mask: Tensor, photo: Tensor, coverage: Tensor, maps: Tensor, blocks: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Return the blocks' pixels, [1,K,BLOCK_SIZE**2,3].
+
+        `photo` is RGB or its green channel alone, and `coverage` is non-zero for each of its blocks that has hole.
+        """
+        planes, photo = pad_to_alignment(to_planes(tile)), photo.float()
+        corners, tiles, owners = blocks[..., None].split([2, 1, 1], 1)
+        grid = _make_grid(maps, planes, tiles, _list_positions(corners, photo))
+        smooth, green = _sample_tiles(planes, grid), planes[:, 1:2]
+
+        field, limits = self.matcher(planes, pad_to_alignment(to_hole(tile_mask)), maps)
+        offsets, is_copied, sharpness = _sample_tiles(field, grid[:, :1, :1], "nearest").split([2, 1, 1], 1)
+        positions = _list_positions(corners + offsets[0].transpose(0, 1), photo)
+        copied = F.embedding(_index_pixels(positions, owners, photo, photo.shape[3]), photo.reshape(-1, 1))
+        source_grid = _make_grid(maps, planes, tiles, positions)
+        detail, limits = copied.flatten(1) - _sample_tiles(green, source_grid), _sample_tiles(limits, grid)
+
+        # No source may have hole, or lie among the lines that its tile leaves out, where it has no extent.
+        ends = (positions[..., :: BLOCK_SIZE - 1] / BLOCK_SIZE).floor()
+        source_coverage = F.embedding(_index_pixels(ends, owners, coverage), coverage.reshape(-1, 1)).flatten(1)
+        own_extent, source_extent = (x.flatten(1, 2)[:, -1] - x.flatten(1, 2)[:, 0] for x in (grid, source_grid))
+        margins = torch.cat([source_extent - 0.8 * own_extent, -source_coverage], 1)
+        is_copied = is_copied * (margins.amin(1, keepdim=True) >= 0).float()
+        detail = torch.minimum(torch.maximum(detail, -limits), limits) * is_copied
+        sharpening = _sample_tiles(green - box_blur(green), grid) * sharpness
+        return to_pixels(smooth), to_pixels(smooth + (detail + sharpening))
+
+
+class PasteStage(nn.Module):
+    """Fills the frames' holes with the upscaled blocks, and any other block from the colours at the blocks' centres."""
 
     outputs = ("output",)
-
-    def __init__(self, gathers_uint8: bool = False) -> None:
-        super().__init__()
-        self.gathers_uint8 = gathers_uint8
 
     def forward(
         self,
         image: Tensor,
         mask: Tensor,
-        rows: Tensor,
-        columns: Tensor,
-        window: Tensor,
-        crop: Tensor,
-        hidden: Tensor,
-        field: Tensor,
+        tile: Tensor,
+        maps: Tensor,
+        labels: Tensor,
+        blocks: Tensor,
+        pixels: Tensor,
+        cell: Tensor,
     ) -> tuple[Tensor, ...]:
-        """The pixels of `image` at `rows` and `columns`, with the hole of `mask` filled.
+        """The shape of `cell` divides the frames'. Interpolating per cell instead of per pixel saves memory traffic."""
+        frames, is_known, planes = image.float(), mask.float() < 0.5, pad_to_alignment(to_planes(tile))
+        (count, height, width), (cell_height, cell_width) = frames.shape[:3], cell.shape
+        row_count, column_count = ((side + BLOCK_SIZE - 1) // BLOCK_SIZE for side in (height, width))
+        labels = F.pad(labels, (0, column_count - labels.shape[2], 0, row_count - labels.shape[1]))
+        x, y = make_range(column_count, maps), make_range(row_count, maps)[:, None]
+        centers = torch.stack([labels * 0 + x, labels * 0 + y], 3).reshape(-1, 2, 1) * BLOCK_SIZE + BLOCK_SIZE // 2
+        coarse = _sample_tiles(planes, _make_grid(maps, planes, labels.reshape(-1, 1, 1), centers)) + 0.5
 
-        `window` is [N,4]: the left and top of `crop` in `image`, and image pixels per crop pixel along x and y.
-        """
-        planes, size = to_planes(crop), get_size(to_hole(hidden))
-        offsets = F.interpolate(field[:, :2], planes.shape[2:], mode="nearest")
-        known = 1 - to_hole(hidden)
-        known = (F.avg_pool2d(known, 3, 1, 1) > 0.99).float()  # also 0 on the border, where offsets are clamped
-        source = shift_planes(torch.cat([_stack_corners(to_luma(planes)), known], 1), offsets, 1)
-        gain, limit = _stack_corners(resize(field[:, 2:], planes.shape[2:])).unflatten(1, (4, 2)).chunk(2, 2)
-        extras = [
-            source[:, :4, None],
-            gain * source[:, 4:, None] * _DETAIL_GAIN,
-            limit * window[:, 2:3, None, None, None].sqrt(),
-        ]
-        corners = torch.cat([_stack_corners(planes).unflatten(1, (4, 3)), *extras], 2)  # [N,4,6,H,W]
+        # One axis at a time, so that only the small image is transposed. The last cast truncates.
+        wide = resize(coarse.reshape(1, 3, -1, column_count), (count * row_count, width // cell_width))
+        wide = move_axis_last(wide, 1).reshape(count, 1, row_count, -1)
+        soft = resize(wide, (height // cell_height, wide.shape[3])).reshape(-1, 1, width // cell_width, 1, 3)
+        known, own = (x.reshape(soft.shape[0], cell_height, soft.shape[2], cell_width, -1) for x in (is_known, frames))
+        filled = torch.where(known, own, soft).reshape(frames.shape)
 
-        # Bilinear interpolation, along x and then along y. The results are [N,rows,C,columns].
-        column_indices, x = _locate_samples(columns, window[:, 0:1], window[:, 2:3], size[0])
-        row_indices, y = _locate_samples(rows, window[:, 1:2], window[:, 3:4], size[1])
-        tops = corners[:, :2]
-        left, right = (
-            move_last_axis(side[:, 0], 1) for side in torch.cat([tops, corners[:, 2:] - tops], 2).chunk(2, 1)
-        )
-        wide = _select_rows(left, column_indices) + _select_rows(right - left, column_indices) * x
-        halves = move_axis_last(wide, 1).chunk(2, 1)  # [N,6,H,columns]: the upper row, and the step down
-        smooth, source_luma, gain, limit = (
-            _select_rows(top.transpose(1, 2), row_indices) + _select_rows(slope.transpose(1, 2), row_indices) * y
-            for top, slope in zip(*(part.split([3, 1, 1, 1], 1) for part in halves), strict=True)
-        )
-
-        photo, marks = (image, mask) if self.gathers_uint8 else (image.float(), mask.float())
-        batch_size, height, width = photo.shape[:3]
-        steps = (offsets * window[:, 2:, None, None]).round()
-        steps = move_last_axis(steps[:, 1:].int() * width + steps[:, :1].int(), 1)
-        steps = _select_rows(move_axis_last(_select_rows(steps, column_indices), 1).transpose(1, 2), row_indices)
-        first_rows = torch.arange(batch_size, device=image.device)[:, None] * height
-        indices = ((rows.long() + first_rows) * width).int()[..., None, None] + columns.int()
-
-        # Outside the hole a pixel is its own source, so one read serves both the copy and the composite.
-        hole = _read_hole(marks, indices)
-        last_index = torch.scalar_tensor(batch_size * height * width - 1, dtype=torch.int32, device=image.device)
-        indices = torch.minimum((indices + steps * hole.int()).clamp(min=0), last_index)
-        copied = move_last_axis(F.embedding(indices.squeeze(2), photo.reshape(-1, 3)), 2).float()
-        detail = (to_luma(copied, 2) - source_luma) * gain * (1 - _read_hole(marks, indices))
-        filled = (smooth + (torch.minimum(torch.maximum(detail, -limit), limit) + 0.5)).clamp(0, 255)
-        output = copied * (1 - hole) + filled * hole  # the cast truncates
-        if self.gathers_uint8:
-            return (move_axis_last(output.to(torch.uint8), 2),)
-        return (move_axis_last(output, 2).to(torch.uint8),)
+        corners, _, owners = blocks[..., None].split([2, 1, 1], 1)
+        indices = _index_pixels(_list_positions(corners, frames), owners, frames).flatten()
+        known, own = F.embedding(indices, is_known.reshape(-1, 1)), F.embedding(indices, frames.reshape(-1, 3))
+        pixels = torch.where(known, own, pixels.float().reshape(-1, 3))
+        return (scatter_pixels(filled, indices.long(), pixels).to(torch.uint8),)

@@ -84,7 +84,7 @@ def adopt_model(path: Path, output_path: Path, options: SignatureOptions, trial:
             advice = _suggest_options(model, signature, size, multiple)
             raise InputError(f"{path} fails a trial fill as {signature.name}, since {fault}: {advice}")
         precision, digest = detect_precision(model), compute_sha256(path)
-        info = GraphInfo("scene", INPUT_SPECS, size, size, precision, digest, least_context=size, largest_batch=1)
+        info = GraphInfo("scene", INPUT_SPECS, size, size, precision, digest, min_context=size, max_batch=1)
         wrapped.metadata_props.update(info.to_metadata())
         temporary_path.write_bytes(serialize_model(wrapped))
     return signature.name, info

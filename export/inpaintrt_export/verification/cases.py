@@ -7,7 +7,7 @@ import numpy as np
 
 from inpaintrt import samples
 from inpaintrt.arrays import Array, Tensors, crop_centre_square, resize
-from inpaintrt.artifacts.metadata import InputShape
+from inpaintrt.artifacts.metadata import GraphInfo, InputShape
 from inpaintrt.backends.session import InferenceSession
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.files import find_images
@@ -30,8 +30,36 @@ def load_photos(directory: Path | None, faces: bool) -> dict[str, Array]:
     }
 
 
+def _make_checkerboard(height: int, width: int) -> Array:
+    return ((np.indices((height, width, 3))[:2] // 8).sum(0) % 2 * 255).astype(np.uint8)
+
+
+def _generate_frame_cases(info: GraphInfo, photos: dict[str, Array]) -> Iterator[tuple[str, Tensors]]:
+    """A frame has several tiles, so one case holds several of a crop graph's."""
+    rng, (width, height) = np.random.default_rng(0), info.frame_size or (1, 1)
+    rows, columns = np.indices((height, width))
+
+    def make_case(image: Array, hole: Array) -> Tensors:
+        mask = info.get_fixed_mask() if info.fixed_mask else hole.astype(np.uint8)
+        return {"image": image[None], "mask": mask[None, ..., None]}
+
+    for index, (name, photo) in enumerate(photos.items()):
+        frame, (y, x) = resize(photo, width, height), rng.uniform(0.2, 0.8, 2) * (height, width)
+        disc = np.hypot(rows - y, columns - x) < max(min(height, width) / 5, 1)
+        yield name, make_case(frame, disc if index % 2 else (abs(rows - columns / 2) < 3) | (rows + columns < 40))
+    quarter = 4 * columns[..., None] // width
+    extremes = np.select([quarter == 0, quarter == 1, quarter == 2], [255, 0, _make_checkerboard(height, width)], frame)
+    hole = (abs(columns % (width / 4) - width / 8) < 30) & ((abs(rows - height / 2) < 20) | (rows < 12))
+    hole[-1, -1] = True
+    yield "white, black, checkerboard, border and one hole pixel", make_case(extremes.astype(np.uint8), hole)
+    if not info.fixed_mask:
+        yield "one known pixel", make_case(frame, (rows != height // 3) | (columns != width // 3))
+
+
 def generate_cases(graph: InferenceSession, photos: dict[str, Array]) -> Iterator[tuple[str, Tensors]]:
     """Each case's name, `image` and `mask`, at sizes that this graph takes."""
+    if graph.info.frame_size:
+        return _generate_frame_cases(graph.info, photos)
     return generate_sized_cases(
         photos, graph.info.working_size, graph.min_shape, graph.max_shape, graph.info.fixed_size
     )
@@ -65,7 +93,7 @@ def generate_sized_cases(
     yield "all white", make_case(np.full_like(first, 255))
     yield "all black", make_case(np.zeros_like(first))
     board = make_case(first)
-    board["image"][:] = np.expand_dims((np.indices(board["image"].shape[1:3]) // 8).sum(0), -1) % 2 * 255
+    board["image"][:] = _make_checkerboard(*board["image"].shape[1:3])
     yield "checkerboard", board
     yield "one known pixel", make_case_with_hole(0, (13, 17))
     yield "one hole pixel", make_case_with_hole(1, (13, 17))

@@ -1,19 +1,78 @@
-"""Running any ONNX graph on the CPU, and measuring how far its outputs are from another's."""
+"""Running any ONNX graph on the CPU so that its faults show, and measuring how far its outputs are from another's.
 
-from collections.abc import Sequence
+ONNX Runtime computes FP16 graphs in FP32 on the CPU, which hides overflow. Here each operator computes in FP32 and
+its result is rounded to half, as on a GPU that accumulates in FP32.
+"""
+
+from collections.abc import Collection, Sequence
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import onnxruntime
 from google.protobuf.message import EncodeError
 from onnx_ir.passes import common
 
 from inpaintrt.arrays import Array, Tensors
+from inpaintrt.artifacts.metadata import GraphSource, read_graph_bytes
 from inpaintrt.backends.onnxruntime import create_ort_session
+from inpaintrt.checks import NON_FINITE
 from inpaintrt.errors import InputError
-from inpaintrt_export.verification.probe import round_to_half
+from inpaintrt_export.onnx_writer import LAYER_PREFIX
 
 _FATAL = 4  # ONNX Runtime's log level at which it does not also print the errors that it raises
+_HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
+
+
+def _make_cast_node(value: ir.Value, to: ir.DataType) -> ir.Node:
+    node = ir.node("Cast", [value], {"to": int(to)})
+    node.outputs[0].dtype = to
+    return node
+
+
+def _round_to_half(graph: ir.Graph) -> None:
+    for node in list(graph):
+        halves = [(index, value) for index, value in enumerate(node.inputs) if value and value.dtype == _HALF]
+        if not halves or node.op_type == "Cast":
+            continue
+        for index, value in halves:
+            graph.insert_before(node, widen := _make_cast_node(value, _FLOAT))
+            node.replace_input_with(index, widen.outputs[0])
+        for output in (value for value in node.outputs if value.dtype == _HALF):
+            graph.insert_after(node, narrow := _make_cast_node(output, _HALF))
+            output.replace_all_uses_with(narrow.outputs[0], replace_graph_outputs=True)
+            narrow.replace_input_with(0, output)
+            narrow.outputs[0].name, output.name = output.name, f"wide:{output.name}"
+            output.type = ir.TensorType(_FLOAT)  # a cloned graph shares the old type object with its source
+
+
+def _count_non_finite(graph: ir.Graph) -> None:
+    """In the layers' outputs, and before each clip, since the last clip and cast would hide them."""
+    layers = [value for node in graph for value in node.outputs if str(value.name).startswith(LAYER_PREFIX)]
+    clipped = [node.inputs[0] for node in graph if node.op_type == "Clip"]
+
+    def append_node(operator: str, *inputs: ir.Value, **attributes: int) -> ir.Value:
+        graph.append(node := ir.node(operator, inputs, attributes))
+        return node.outputs[0]
+
+    counts = []
+    for value in (*layers, *clipped, *graph.outputs):
+        if value and value.dtype in (_HALF, _FLOAT):
+            wide = append_node("Cast", value, to=int(_FLOAT))
+            counts.append(
+                append_node(
+                    "ReduceSum",
+                    append_node("Cast", append_node("IsNaN", append_node("Sub", wide, wide)), to=int(_FLOAT)),
+                    keepdims=0,
+                )
+            )
+    total = append_node("Sum", *counts)
+    total.name, total.dtype = NON_FINITE, _FLOAT
+    graph.outputs.append(total)
+
+
+def parse_model(graph: GraphSource) -> ir.Model:
+    return ir.from_proto(onnx.load_from_string(read_graph_bytes(graph)))
 
 
 def serialize_model(model: ir.Model) -> bytes:
@@ -24,14 +83,31 @@ def serialize_model(model: ir.Model) -> bytes:
 
 
 class GraphRunner:
-    """Runs `model` operator by operator. Unless `optimize` is set, FP16 results are really rounded to half."""
+    """Runs `model` operator by operator.
 
-    def __init__(self, model: ir.Model, optimize: bool = False) -> None:
-        model = model.clone()
+    Args:
+        model: It is not changed.
+        optimize: Whether to run it as ONNX Runtime does by default, instead of really rounding FP16 results to half.
+        extra_outputs: Inner tensors to return too, of those that `model` has.
+        count_non_finite: Whether to add the output NON_FINITE.
+    """
+
+    def __init__(
+        self,
+        model: ir.Model,
+        optimize: bool = False,
+        extra_outputs: Collection[str] = (),
+        count_non_finite: bool = False,
+    ) -> None:
+        model, names = model.clone(), set(extra_outputs)
         if not optimize:
             common.ShapeInferencePass(check_type=False, strict_mode=False)(model)
-            round_to_half(model.graph)
-            common.NameFixPass()(model)
+            _round_to_half(model.graph)
+        if count_non_finite:
+            _count_non_finite(model.graph)
+        inner = (value for node in model.graph for value in node.outputs if not value.is_graph_output())
+        model.graph.outputs.extend([value for value in inner if value.name in names])
+        common.NameFixPass()(model)
         self._session = create_ort_session(onnxruntime, serialize_model(model), "CPUExecutionProvider", {}, optimize)
 
     def __call__(self, inputs: Tensors) -> Tensors:

@@ -7,42 +7,44 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from inpaintrt.artifacts.metadata import FACE_ROLES
+from inpaintrt.artifacts.metadata import FACE_ROLES, GraphSource
 from inpaintrt.artifacts.migrations import StoredFormat
 from inpaintrt.errors import DamagedArtifactError, InputError
 from inpaintrt.io.file_types import FileType, describe_wrong_type
 
 BUNDLE_FORMAT = StoredFormat("bundle")
 
-# Model name: file stem. The files are models/STEM-PRECISION.onnx, or the bundle models/STEM-PRECISION.
-SHIPPED_STEMS = {
-    "scene": "scene",
-    "face": "face",
-    "scene-edge": "scene",
-    "face-edge": "face",
+# Each shipped model's graphs, in the order of FACE_ROLES. The file GRAPH.PRECISION is an ONNX model that lacks the
+# initializers in GRAPH.weights, which both precisions share. Protobuf merges the two when they are concatenated.
+SHIPPED_GRAPHS = {
+    "scene": ("scene-base",),
+    "face": ("detector", "landmarks", "face-base-identity", "face-base-generator"),
+    "scene-edge": ("scene-edge",),
+    "face-edge": ("detector", "landmarks", "face-edge-identity", "face-edge-generator"),
 }
-_SHIPPED_DIRECTORY = Path(__file__).parents[1] / "models"
+SHIPPED_DIRECTORY = Path(__file__).parents[1] / "models"
 _INDEX = "model.json"
 
 
 def is_shipped(model: str | Path) -> bool:
-    return isinstance(model, str) and model in SHIPPED_STEMS
+    return isinstance(model, str) and model in SHIPPED_GRAPHS
 
 
-def locate_model(model: str | Path, precision: str) -> Path:
-    """Return the shipped model named `model` in `precision`, or else `model` as a path.
+def list_graphs(model: str | Path, precision: str = "fp32") -> list[GraphSource]:
+    """Return the graphs of the shipped model named `model` in `precision`, or else the files at the path `model`.
 
     Raises:
-        InputError: `model` is neither a shipped name nor an existing path.
+        InputError: `model` is neither a shipped name nor an existing path, or as `list_graph_files`.
     """
     if is_shipped(model):
-        bundle = _SHIPPED_DIRECTORY / f"{SHIPPED_STEMS[str(model)]}-{precision}"
-        return bundle if bundle.is_dir() else bundle.with_name(bundle.name + ".onnx")
+        return [
+            b"".join((SHIPPED_DIRECTORY / f"{name}.{part}").read_bytes() for part in (precision, "weights"))
+            for name in SHIPPED_GRAPHS[str(model)]
+        ]
     if not Path(model).exists():
-        raise InputError(
-            f"no model at {model}: name {', '.join(SHIPPED_STEMS)}, a bundle, or an .onnx, .engine or .safetensors file"
-        )
-    return Path(model)
+        names = ", ".join(SHIPPED_GRAPHS)
+        raise InputError(f"no model at {model}: name {names}, a bundle, or an .onnx, .engine or .safetensors file")
+    return list(list_graph_files(Path(model)))
 
 
 def is_checkpoint(model: str | Path) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +21,12 @@ def _wrap_single_profile(document: Document) -> Document:
     return {key: value for key, value in document.items() if key != "profile"} | {"profiles": [document["profile"]]}
 
 
-SIDECAR_FORMAT = StoredFormat("engine sidecar", (_wrap_single_profile,))
+def _list_companions(document: Document) -> Document:
+    """Version 2 could record one other engine, the network alone, which draws no texture."""
+    return document | {"companions": {"smooth": document["network"]} if "network" in document else {}}
+
+
+SIDECAR_FORMAT = StoredFormat("engine sidecar", (_wrap_single_profile, _list_companions))
 
 
 class Profile(NamedTuple):
@@ -63,7 +69,7 @@ def get_sidecar_path(path: Path) -> Path:
     return path.with_name(path.name + ".json")
 
 
-def serialize_sidecar(engine: Engine, **extra_fields: Document) -> bytes:
+def serialize_sidecar(engine: Engine, companions: Document | None = None) -> bytes:
     document = {
         "format_version": SIDECAR_FORMAT.version,
         "tensorrt": engine.tensorrt,
@@ -74,19 +80,19 @@ def serialize_sidecar(engine: Engine, **extra_fields: Document) -> bytes:
         "onnx_sha256": engine.onnx_sha256,
         "plan_sha256": hashlib.sha256(engine.plan).hexdigest(),
         "graph": engine.info.to_metadata(),
+        "companions": companions or {},
     }
-    return json.dumps(document | extra_fields, indent=2).encode()
+    return json.dumps(document, indent=2).encode()
 
 
-def save_engine(engine: Engine, path: Path, network: Engine | None = None) -> None:
-    """Write the plan to `path` and its sidecar beside it. `network` is the network-only engine of a crop graph."""
-    extra_fields = {}
-    if network:
-        network_path = path.with_suffix(".network" + path.suffix)
-        save_engine(network, network_path)
-        extra_fields["network"] = {"file": network_path.name, "onnx_sha256": network.onnx_sha256}
+def save_engine(engine: Engine, path: Path, companions: Mapping[str, Engine] | None = None) -> None:
+    """Write the plan to `path` and its sidecar beside it. `companions` are the other engines of a fill, by role."""
+    records = {}
+    for role, companion in (companions or {}).items():
+        save_engine(companion, companion_path := path.with_suffix(f".{role}{path.suffix}"))
+        records[role] = {"file": companion_path.name, "onnx_sha256": companion.onnx_sha256}
     write_atomically(path, engine.plan)
-    write_atomically(get_sidecar_path(path), serialize_sidecar(engine, **extra_fields))
+    write_atomically(get_sidecar_path(path), serialize_sidecar(engine, records))
 
 
 def load_engine(path: Path) -> Engine:
@@ -114,24 +120,23 @@ def load_engine(path: Path) -> Engine:
         raise _make_sidecar_error(path, error) from error
 
 
-def locate_network_engine(path: Path) -> Path:
-    """Return the network-only engine that the sidecar of `path` records, or `path` if it records none.
+def locate_companions(path: Path) -> dict[str, Path]:
+    """Return the other engines that the sidecar of `path` records, by role.
 
     Raises:
-        DamagedArtifactError: The recorded engine is missing, or belongs to another model.
+        DamagedArtifactError: A recorded engine is missing, or belongs to another model.
     """
-    record = _read_sidecar(path).get("network")
-    if record is None:
-        return path
+    companions, document = {}, _read_sidecar(path)
     try:
-        network_path = path.with_name(record["file"])
-        if not network_path.is_file() or _read_sidecar(network_path)["onnx_sha256"] != record["onnx_sha256"]:
-            raise DamagedArtifactError(
-                f"{network_path} is missing or is another model's: copy it beside {path.name}, or {_REBUILD} {path}"
-            )
-    except (KeyError, TypeError, ValueError) as error:
+        for role, record in document["companions"].items():
+            companions[role] = file = path.with_name(record["file"])
+            if not file.is_file() or _read_sidecar(file)["onnx_sha256"] != record["onnx_sha256"]:
+                raise DamagedArtifactError(
+                    f"{file} is missing or is another model's: copy it beside {path.name}, or {_REBUILD} {path}"
+                )
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise _make_sidecar_error(path, error) from error
-    return network_path
+    return companions
 
 
 def _read_sidecar(path: Path) -> Document:

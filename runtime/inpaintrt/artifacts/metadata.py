@@ -1,5 +1,7 @@
 """The metadata that an exported graph carries."""
 
+import base64
+import io
 import json
 import mmap
 from collections.abc import Mapping
@@ -8,15 +10,26 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from inpaintrt.artifacts.migrations import StoredFormat
+from inpaintrt.arrays import Array
+from inpaintrt.artifacts.migrations import Document, StoredFormat
 from inpaintrt.artifacts.protobuf import Message, iterate_fields
 from inpaintrt.errors import DamagedArtifactError, InputError
 from inpaintrt.io.file_types import FileType, check_file_type
 
-GRAPH_FORMAT = StoredFormat("graph metadata")
+
+def _mark_first_stages(document: Document) -> Document:
+    """Version 1 held earlier forms of the stages, and a description of its network."""
+    return document | {"stage_version": "1"}
+
+
+GRAPH_FORMAT = StoredFormat("graph metadata", (_mark_first_stages,))
+MAX_FRAME_SIDE = 8192
+DEFAULT_TILE_COUNT, MAX_TILE_COUNT = 4, 16
 FACE_ROLES = ("detector", "landmarks", "identity", "generator")
 IMAGE_AXES = ("N", "H", "W")
+_STORED_KEYS = {"max_size": "largest_size", "min_context": "least_context", "max_batch": "largest_batch"}
 _METADATA_FIELD = 14  # ModelProto.metadata_props
 
 GraphSource = Path | bytes  # a file, or a serialized ONNX model
@@ -55,20 +68,23 @@ class InputShape(NamedTuple):
 
 @dataclass(frozen=True)
 class GraphInfo:
-    """A graph's contract. Each field is stored under its own name in the ONNX file's metadata."""
+    """A graph's contract. Each field is stored in the ONNX file's metadata."""
 
     task: str  # "scene", one of FACE_ROLES, or the name of a post-processing stage
     inputs: dict[str, tuple[str, list[int | str]]]  # name: dtype and shape, in which a string is a dynamic axis
     working_size: int
-    largest_size: int  # the limit of H and W
+    max_size: int  # the limit of H and W
     precision: str
     checkpoint_sha256: str
     stride: int = 1  # the graph pads to a multiple of this
-    least_context: int = 0  # the smallest crop that the network works well on
-    largest_batch: int = 64  # the limit of N
+    min_context: int = 0  # the smallest crop that the network works well on
+    max_batch: int = 64  # the limit of N
     format_version: int = GRAPH_FORMAT.version
-    stages: tuple[str, ...] = ()  # the post-processing stages that are composed with the network
+    stages: tuple[str, ...] = ()  # those that are composed with the network, and "detail" if upscaling adds any
+    stage_version: int = 2
     frame_size: tuple[int, int] | None = None  # width and height of a frame graph
+    tile_count: int = 0  # for each frame of a frame graph that places its tiles
+    fixed_mask: str = ""  # the mask that a frame graph was compiled for, as a PNG file in base64
 
     @property
     def dynamic_axes(self) -> set[str]:
@@ -80,9 +96,9 @@ class GraphInfo:
         return not self.dynamic_axes & {"H", "W"}
 
     @property
-    def is_crop_graph(self) -> bool:
-        """Whether this is a network with its post-processing, from which the network alone can be extracted."""
-        return bool(self.stages) and self.frame_size is None
+    def has_detail(self) -> bool:
+        """Whether an upscaled hole gets detail from the photo, as it does unless the export was without texture."""
+        return "blend" not in self.stages or "detail" in self.stages
 
     def get_fixed_axes(self) -> dict[str, int]:
         """Return those of N, H and W that are not dynamic: the sizes of the `image` input, or 1 without one."""
@@ -108,16 +124,44 @@ class GraphInfo:
             for name, (_, declared) in self.inputs.items()
         }
 
-    def with_frame_shape(self, shape: InputShape) -> "GraphInfo":
-        """Return the contract of this scene network's frame graph."""
-        inputs: dict[str, tuple[str, list[int | str]]] = {
-            "image": ("uint8", [*shape, 3]),
-            "mask": ("uint8", [*shape, 1]),
-        }
-        return replace(self, inputs=inputs, frame_size=(shape.width, shape.height))
+    def make_zero_inputs(self, shape: InputShape, axes: Mapping[str, int] | None = None) -> dict[str, Array]:
+        """Return zeros for every input, with the shapes of `get_input_shapes`."""
+        return {name: np.zeros(x, self.inputs[name][0]) for name, x in self.get_input_shapes(shape, axes).items()}
+
+    def with_frame_shape(self, shape: InputShape, tile_count: int | None = None, texture: bool = True) -> "GraphInfo":
+        """Return the contract of this crop graph's frame graph. By default it has up to DEFAULT_TILE_COUNT tiles.
+
+        Raises:
+            InputError: `shape` or `tile_count` is over its limit.
+        """
+        if not shape.is_within(InputShape(1, 1, 1), limit := InputShape(self.max_batch, *[MAX_FRAME_SIDE] * 2)):
+            raise InputError(f"the frames are {shape}, but this model's frame graph takes up to {limit}")
+        max_count = min(MAX_TILE_COUNT, self.max_batch // shape.batch)
+        if tile_count is not None and not 1 <= tile_count <= max_count:
+            raise InputError(f"`tile_count` is {tile_count}, but this model takes 1 to {max_count}")
+        useful_count = -(-shape.height // self.working_size) * -(-shape.width // self.working_size)
+        return replace(
+            self,
+            inputs={"image": ("uint8", [*shape, 3]), "mask": ("uint8", [*shape, 1])},
+            frame_size=(shape.width, shape.height),
+            tile_count=tile_count or min(DEFAULT_TILE_COUNT, max_count, useful_count),
+            stages=self.stages if texture else ("margin", "blend"),
+        )
+
+    def get_fixed_mask(self) -> Array:
+        """Return the mask of a graph that has one: uint8 [H,W], 255 in the hole."""
+        return np.array(Image.open(io.BytesIO(base64.b64decode(self.fixed_mask))).convert("L"))
+
+    def with_fixed_mask(self, mask: Array) -> "GraphInfo":
+        """Return the contract of this crop graph's frame graph for `mask`, which is non-zero in the hole."""
+        info, file = self.with_frame_shape(InputShape(1, *mask.shape)), io.BytesIO()
+        Image.fromarray(mask != 0).save(file, "PNG")
+        encoded = base64.b64encode(file.getvalue()).decode()
+        return replace(info, inputs={"image": info.inputs["image"]}, tile_count=0, fixed_mask=encoded)
 
     def to_metadata(self) -> dict[str, str]:
-        return {key: value if isinstance(value, str) else json.dumps(value) for key, value in asdict(self).items()}
+        values = {_STORED_KEYS.get(name, name): value for name, value in asdict(self).items()}
+        return {key: value if isinstance(value, str) else json.dumps(value) for key, value in values.items()}
 
     @classmethod
     def from_metadata(cls, metadata: dict[str, str], source: object) -> "GraphInfo":
@@ -131,6 +175,7 @@ class GraphInfo:
             raise InputError(f"{source} was not written by inpaintrt: wrap a LaMa or MI-GAN file with inpaintrt adopt")
         try:
             document = GRAPH_FORMAT.upgrade_document(metadata, source)
+            document |= {name: document[key] for name, key in _STORED_KEYS.items() if key in document}
             values: dict[str, Any] = {
                 field.name: document[field.name] if field.type is str else json.loads(str(document[field.name]))
                 for field in fields(cls)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from inpaintrt.errors import InputError
+from inpaintrt.errors import DamagedArtifactError, InputError
 
 Document = dict[str, Any]
 
@@ -26,16 +26,19 @@ class StoredFormat:
 
         Raises:
             InputError: A later release wrote the document.
-            KeyError, TypeError, ValueError: The document is malformed.
+            DamagedArtifactError: It lacks a field that its version requires.
         """
-        version = int(document["format_version"])
-        if version < 1:
-            raise ValueError(f"format_version is {version}")
+        try:
+            version = int(document["format_version"])
+            if version < 1:
+                raise ValueError(f"format_version is {version}")
+            for migrate in self.migrations[version - 1 :]:
+                document = migrate(document)
+        except (KeyError, TypeError, ValueError) as error:
+            raise DamagedArtifactError(f"{source} is damaged: it is not valid {self.name} data ({error!r})") from error
         if version > self.version:
             raise InputError(
                 f"{source} has {self.name} format version {version}, and this release reads up to {self.version}: "
                 "upgrade inpaintrt"
             )
-        for migrate in self.migrations[version - 1 :]:
-            document = migrate(document)
         return document | {"format_version": self.version}

@@ -1,4 +1,4 @@
-"""Reading protobuf messages without the protobuf package."""
+"""Reading and writing protobuf messages without the protobuf package."""
 
 import mmap
 from collections.abc import Iterator
@@ -30,6 +30,15 @@ def iterate_fields(message: Message) -> Iterator[tuple[int, slice]]:
             raise ValueError(f"field {number} is truncated")
         if wire_type == _LENGTH_DELIMITED:
             yield number, slice(start, offset)
+
+
+def encode_field(number: int, payload: bytes | memoryview) -> bytes:
+    """Return a length-delimited field, whose `number` is under 16."""
+    header, length = [number << 3 | _LENGTH_DELIMITED], len(payload)
+    while length >= 0x80:
+        header.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*header, length]) + payload
 
 
 def _read_varint(message: Message, offset: int) -> tuple[int, int]:

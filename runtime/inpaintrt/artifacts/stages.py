@@ -1,74 +1,84 @@
-"""The weightless graphs around a scene network, and the order in which they run.
+"""The weightless graphs around a scene network, and the programs that connect them.
 
-The order is written once, over a `StageRunner`. A runner may call inference sessions on arrays, call PyTorch modules on
-tensors, or append nodes to an ONNX graph.
+A program is data, so the order is written once: it is composed into one ONNX graph, or run on PyTorch modules.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from inpaintrt.arrays import Tensors
-
-# Takes a stage's name, or "network", and its inputs as keyword arguments. Returns its outputs by name.
-StageRunner = Callable[..., dict[str, Any]]
+from inpaintrt.arrays import Array
+from inpaintrt.artifacts.metadata import GraphInfo
 
 STAGE_DIRECTORY = Path(__file__).parents[1] / "models/stages"
-MAX_FRAME_SIDE = 8192
-WHOLE_PHOTO_GEOMETRY = np.array([[0, 1]], np.float32)  # the margin stage's input for a photo at its own scale
+BLOCK_SIZE = 8  # holes are planned and upscaled in blocks of this many pixels a side
+FRINGE_WIDTH = 3  # pixels around a hole that may hold the removed object's colour
+# Inner tensors of a crop graph, in order of preference: its output with the margin filled too, and without texture.
+FILL_TENSORS = ("texture/fill", "blend/fill")
+SMOOTH_TENSORS = ("texture/smooth", "network/output")
+SUPPLIED_GRAPHS = ("network", "crop", "smooth")  # a scene network, and its crop graph with and without texture
+_BLOCKS_PER_TILE = 768  # that a frame graph upscales at full resolution
+_SAMPLES_PER_PIXEL = 2  # of a frame graph's tile, along its diagonal
+
+
+class Step(NamedTuple):
+    scope: str  # its outputs are named SCOPE/NAME
+    stage: str  # or one of SUPPLIED_GRAPHS
+    inputs: dict[str, str | Array]  # a tensor's name, or a constant
+
+
+@dataclass
+class Program:
+    """Takes the tensors `image` and, unless the mask is fixed, `mask`. The last step's `output` is the result."""
+
+    steps: list[Step] = field(default_factory=list)
+
+    def add_step(self, stage: str, **inputs: str | Array) -> str:
+        """Return the new step's scope."""
+        count = sum(step.stage == stage for step in self.steps)
+        self.steps.append(Step(f"{stage}{count or ''}", stage, inputs))
+        return self.steps[-1].scope
+
+    def get_prefix(self, scope: str) -> str:
+        """Return what a step's inner tensors' names start with. The first supplied graph keeps its own names."""
+        first = next((step.scope for step in self.steps if step.stage in SUPPLIED_GRAPHS), None)
+        return "" if scope == first else f"{scope}/"
 
 
 def locate_stage(name: str) -> Path:
     return STAGE_DIRECTORY / f"{name}.onnx"
 
 
-def _get_crop_stage(precision: str) -> str:
-    """An INT8 graph computes in FP32 outside its convolutions."""
-    return "crop-fp16" if precision == "fp16" else "crop-fp32"
+def make_crop_program(texture: bool) -> Program:
+    """Fills images at their own scale."""
+    program, inputs = Program(), {"image": "image", "mask": "mask"}
+    program.add_step("margin", **inputs)
+    program.add_step("network", image="image", mask="margin/dilated_mask")
+    finish = "texture" if texture else "blend"
+    program.add_step(finish, **inputs, dilated_mask="margin/dilated_mask", prediction="network/output")
+    return program
 
 
-def list_stages(texture: bool, frame_precision: str | None = None) -> tuple[str, ...]:
-    """Return the stages of a crop graph or, given its precision, of a frame graph."""
-    shared = ("margin", "texture" if texture else "blend")
-    return (_get_crop_stage(frame_precision), *shared, "upscale") if frame_precision else shared
+def make_sample_offsets(side: int, count: int) -> Array:
+    """Return [count,side]: evenly spaced positions within each of `side` pixels."""
+    return (np.arange(side) + (np.arange(count)[:, None] + 0.5) / count).astype(np.float32)
 
 
-def run_crop_stages(
-    run: StageRunner, image: Any, mask: Any, geometry: Any, texture: bool, replace_margin: bool = False
-) -> dict[str, Any]:
-    """Fill a crop at the network's scale, and return `output`, `field` and `hidden`.
-
-    With `replace_margin`, the margin is filled too, so that upscaling cannot spread the fringe into the hole.
-    """
-    hidden = run("margin", image=image, mask=mask, geometry=geometry)["hidden"]
-    fill = run("network", image=image, mask=hidden)["output"]
-    replaced = hidden if replace_margin else mask
-    return run("texture" if texture else "blend", image=image, mask=replaced, hidden=hidden, fill=fill) | {
-        "hidden": hidden
-    }
-
-
-def make_frame_constants(width: int, height: int, crop_size: int) -> Tensors:
-    lengths = {"steps": crop_size, "rows": height, "columns": width}
-    return {name: np.arange(length, dtype=np.float32) for name, length in lengths.items()}
-
-
-def run_frame_stages(
-    run: StageRunner, image: Any, mask: Any, constants: dict[str, Any], texture: bool, precision: str
-) -> Any:
-    """Fill a whole frame. `constants` holds those of `make_frame_constants`."""
-    located = run(_get_crop_stage(precision), image=image, mask=mask, steps=constants["steps"])
-    filled = run_crop_stages(run, located["crop"], located["crop_mask"], located["geometry"], texture, True)
-    return run(
-        "upscale",
-        image=image,
-        mask=mask,
-        rows=constants["rows"],
-        columns=constants["columns"],
-        window=located["window"],
-        crop=filled["output"],
-        hidden=filled["hidden"],
-        field=filled["field"],
-    )["output"]
+def make_frame_program(info: GraphInfo, fill: str) -> Program:
+    """Fills the frames of `info` through the graph "crop", whose tensor `fill` is upscaled."""
+    program, frame = Program(), {"image": "image", "mask": "mask"}
+    counts = {"tiles": info.tile_count, "lines": -(-max(info.frame_size or ()) // BLOCK_SIZE)}
+    counts["slots"] = min(_BLOCKS_PER_TILE * info.tile_count, counts["lines"] ** 2)
+    ranges = {name: np.arange(count, dtype=np.float32) for name, count in counts.items()}
+    samples = make_sample_offsets(info.working_size, _SAMPLES_PER_PIXEL)
+    program.add_step("placement", mask="mask", samples=samples, **ranges)
+    program.add_step("sample", **frame, rows="placement/rows", columns="placement/columns")
+    program.add_step("crop", image="sample/tile", mask="sample/tile_mask")
+    placed = {"tile": fill, "maps": "placement/maps", "blocks": "placement/blocks"}
+    program.add_step("upscale", **placed, tile_mask="sample/tile_mask", photo="image", coverage="placement/coverage")
+    pixels = "upscale/detailed" if info.has_detail else "upscale/smooth"
+    cell = np.zeros([2 - side % 2 for side in reversed(info.frame_size or ())], np.float32)
+    program.add_step("paste", **frame, **placed, labels="placement/labels", pixels=pixels, cell=cell)
+    return program

@@ -1,50 +1,86 @@
-"""Recovering the network alone from a crop or frame graph, without the onnx package."""
+"""Reading a graph's inner tensors, without the onnx package."""
 
 import base64
 import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from inpaintrt.artifacts.metadata import parse_metadata
-from inpaintrt.artifacts.protobuf import iterate_fields
+from inpaintrt.artifacts.protobuf import Message, encode_field, iterate_fields
 from inpaintrt.errors import DamagedArtifactError
 
-NETWORK_KEY = "network"  # metadata: the network's own ModelProto without its initializers, compressed
-_GRAPH_FIELD, _INITIALIZER_FIELD, _NAME_FIELD = 7, 5, 8  # ModelProto.graph, GraphProto.initializer, TensorProto.name
+_GRAPH = 7  # of ModelProto
+_NODE, _GRAPH_NAME, _INITIALIZER, _INPUT, _OUTPUT = 1, 2, 5, 11, 12  # of GraphProto
+_NODE_INPUT, _NODE_OUTPUT, _TENSOR_NAME = 1, 2, 8
+# The rest of a NodeProto that casts to uint8, and of a ValueInfoProto of that type.
+_CAST_TO_UINT8 = encode_field(4, b"Cast") + encode_field(5, encode_field(1, b"to") + b"\x18\x02\xa0\x01\x02")
+_UINT8_TYPE = encode_field(2, encode_field(1, b"\x08\x02"))
+_Node = TypeVar("_Node")
 
 
-def encode_network(model_without_initializers: bytes) -> str:
-    return base64.b64encode(zlib.compress(model_without_initializers, 9)).decode()
+def _list_fields(message: Message, number: int) -> list[memoryview]:
+    return [memoryview(message)[span] for found, span in iterate_fields(message) if found == number]
 
 
-def _encode_header(number: int, length: int) -> bytes:
-    """The tag and varint length of a length-delimited field."""
-    header = [number << 3 | 2]
-    while length >= 0x80:
-        header.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*header, length])
+def _list_names(message: Message, number: int) -> list[str]:
+    return [bytes(name).decode() for name in _list_fields(message, number)]
 
 
-def _get_name(tensor: memoryview) -> bytes:
-    return next(bytes(tensor[span]) for number, span in iterate_fields(tensor) if number == _NAME_FIELD)
+def _list_graph_fields(model: bytes, number: int) -> list[memoryview]:
+    return [found for graph in _list_fields(model, _GRAPH) for found in _list_fields(graph, number)]
+
+
+def _replace_graph(model: bytes, fields: Iterable[bytes], weights: Iterable[memoryview]) -> bytes:
+    """Return `model` with a graph of the encoded `fields` and the initializers `weights`."""
+    parts, start = [encode_field(_GRAPH, b"".join([*fields, *(encode_field(_INITIALIZER, x) for x in weights)]))], 0
+    for number, span in iterate_fields(model):
+        if number == _GRAPH:
+            parts.append(model[start : span.stop - len(encode_field(_GRAPH, model[span]))])
+            start = span.stop
+    return b"".join([*parts, model[start:]])
+
+
+def list_required_nodes(nodes: Sequence[tuple[Iterable[str], Iterable[str], _Node]], names: list[str]) -> list[_Node]:
+    """Return the nodes that the tensors `names` depend on. `nodes` are sorted, each after its inputs and outputs."""
+    required, selected = set(names), []
+    for inputs, outputs, node in reversed(nodes):
+        if required.intersection(outputs):
+            required.update(inputs)
+            selected.append(node)
+    return selected[::-1]
+
+
+def find_tensor(model: bytes, names: Iterable[str]) -> str | None:
+    """Return the first of `names` that a node of `model` computes. Another tool may have renamed them all."""
+    computed = {name for node in _list_graph_fields(model, _NODE) for name in _list_names(node, _NODE_OUTPUT)}
+    return next((name for name in names if name in computed), None)
+
+
+def select_outputs(model: bytes, outputs: Mapping[str, str]) -> bytes:
+    """Return `model` with uint8 outputs that are its inner tensors, and only the nodes that those need."""
+    described = [
+        (_list_names(x, _NODE_INPUT), _list_names(x, _NODE_OUTPUT), x) for x in _list_graph_fields(model, _NODE)
+    ]
+    nodes = list_required_nodes(described, list(outputs.values()))
+    fields = [encode_field(_GRAPH_NAME, b"inpaintrt"), *(encode_field(_NODE, node) for node in nodes)]
+    fields += [encode_field(_INPUT, value) for value in _list_graph_fields(model, _INPUT)]
+    for name, tensor in outputs.items():
+        cast = encode_field(_NODE_INPUT, tensor.encode()) + encode_field(_NODE_OUTPUT, name.encode()) + _CAST_TO_UINT8
+        fields += [encode_field(_NODE, cast), encode_field(_OUTPUT, encode_field(1, name.encode()) + _UINT8_TYPE)]
+    used = {name for node in nodes for name in _list_names(node, _NODE_INPUT)}
+    weights = (x for x in _list_graph_fields(model, _INITIALIZER) if _list_names(x, _TENSOR_NAME)[0] in used)
+    return _replace_graph(model, fields, weights)
 
 
 def extract_network(model: bytes) -> bytes:
-    """Return the serialized graph of the network inside `model`, which shares its initializers.
+    """Return the network that a crop or frame graph of format version 1 describes in its metadata.
 
     Raises:
         DamagedArtifactError: `model` does not describe its network.
     """
     try:
-        network = zlib.decompress(base64.b64decode(parse_metadata(model)[NETWORK_KEY]))
-        (own_span,) = (span for number, span in iterate_fields(network) if number == _GRAPH_FIELD)
-        (graph,) = (memoryview(model)[span] for number, span in iterate_fields(model) if number == _GRAPH_FIELD)
+        network = zlib.decompress(base64.b64decode(parse_metadata(model)["network"]))
     except (KeyError, ValueError, zlib.error) as error:
-        raise DamagedArtifactError(f"the graph's {NETWORK_KEY!r} metadata is damaged: export it again") from error
-
-    graph_fields: list[bytes | memoryview] = [network[own_span]]
-    for number, span in iterate_fields(graph):
-        if number == _INITIALIZER_FIELD and _get_name(graph[span]) in network:  # a stage's are of no use to it
-            graph_fields += [_encode_header(number, span.stop - span.start), graph[span]]
-    start = own_span.start - len(_encode_header(_GRAPH_FIELD, own_span.stop - own_span.start))
-    header = _encode_header(_GRAPH_FIELD, sum(map(len, graph_fields)))
-    return b"".join([network[:start], header, *graph_fields, network[own_span.stop :]])
+        raise DamagedArtifactError("the graph's 'network' metadata is damaged: export it again") from error
+    weights = (x for x in _list_graph_fields(model, _INITIALIZER) if bytes(_list_fields(x, _TENSOR_NAME)[0]) in network)
+    return _replace_graph(network, map(bytes, _list_fields(network, _GRAPH)), weights)

@@ -11,7 +11,7 @@ import numpy as np
 
 from inpaintrt.artifacts.metadata import GraphSource, read_graph_bytes, read_info
 from inpaintrt.backends.cuda.bindings import CudaBindingsDevice
-from inpaintrt.backends.cuda.device import CudaError
+from inpaintrt.backends.cuda.device import CAPTURE_LOCK, CudaError
 from inpaintrt.backends.cuda.session import Buffer, DeviceResources, DeviceSession
 from inpaintrt.backends.device_array import DEVICE_INDEX
 from inpaintrt.backends.onnxruntime import create_ort_session, load_onnxruntime
@@ -26,6 +26,7 @@ _PROVIDER = "CUDAExecutionProvider"
 def _preload_libraries(ort: Any) -> None:
     """The wheel has no RPATH to the CUDA and cuDNN wheels that it needs."""
     ort.preload_dlls()
+    ort.set_default_logger_severity(3)  # or each session warns that it found no plug-in provider
 
 
 def load_cuda_provider() -> Any:
@@ -63,9 +64,11 @@ class CudaSession(DeviceSession):
             "user_compute_stream": str(self._device.stream),
             "enable_cuda_graph": str(int(use_cuda_graph)),
             "cudnn_conv_algo_search": "HEURISTIC",  # the exhaustive search takes seconds for each shape
-            "use_tf32": "0",  # TF32 would round the graph's FP32 sections as FP16 does
+            # Without TF32, cuDNN may use no tensor core: an FP16 convolution is slow, or logs an error and falls back.
+            "use_tf32": str(int(self.info.precision == "fp16" or not self.info.checkpoint_sha256)),
         }
-        session = create_ort_session(self._ort, self._graph, (_PROVIDER, provider_options), axes)
+        with CAPTURE_LOCK:
+            session = create_ort_session(self._ort, self._graph, (_PROVIDER, provider_options), axes)
         if _PROVIDER not in session.get_providers():  # it falls back to the CPU without raising
             raise BackendUnavailableError(
                 f"ONNX Runtime cannot use the GPU: it needs driver 580 or newer; {format_install_hint('gpu')}"
@@ -83,8 +86,12 @@ class CudaSession(DeviceSession):
             log.debug("the %s graph runs without a CUDA graph: %s", self.info.task, error)
 
         def call_on_worker(function: Callable[..., Any], *arguments: Any) -> Any:
+            def call_exclusively() -> Any:
+                with CAPTURE_LOCK:  # it decides by itself in which run it captures
+                    return function(*arguments)
+
             try:
-                return worker.submit(function, *arguments).result()
+                return worker.submit(call_exclusively).result()
             except Exception as error:  # its errors share no base class
                 raise CudaError(f"ONNX Runtime failed on the GPU: {error}") from error
 

@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from inpaintrt.artifacts.bundles import is_checkpoint, is_shipped, list_graph_files, locate_model
-from inpaintrt.artifacts.metadata import GraphSource, InputShape, describe_graph, read_info
+from inpaintrt.artifacts.bundles import is_checkpoint, is_shipped, list_graphs
+from inpaintrt.artifacts.metadata import GraphSource, InputShape, describe_graph
 from inpaintrt.backends.cuda import device
 from inpaintrt.backends.session import InferenceSession, SessionOptions
 from inpaintrt.errors import BackendUnavailableError, InputError
@@ -33,9 +33,9 @@ class BackendSpec:
         precisions: Precisions in which it computes. A shipped model is opened in the first.
         check_available: A quick test that raises BackendUnavailableError if the backend cannot run on this machine.
         auto_priority: `auto` tries backends from the highest priority down. None means only when it is named.
-        open_checkpoint: For ".safetensors": takes the model and `network_only`, and returns the open model.
-        open_frame_graph: For a backend with `open_checkpoint`: takes a scene network's session, the frames' shape and
-            `texture`, and returns the frame graph's session. Other backends run the composed ONNX graph.
+        open_checkpoint: For ".safetensors": takes the model, and returns the open model.
+        open_variant: For a backend with `open_checkpoint`: takes a crop graph's session, the frames' shape or None for
+            a crop graph, and `texture`, and returns that graph's session. Other backends run it as an ONNX graph.
     """
 
     name: str
@@ -44,15 +44,16 @@ class BackendSpec:
     precisions: tuple[str, ...] = ("fp32",)
     check_available: Callable[[], None] = lambda: None
     auto_priority: int | None = None
-    open_checkpoint: "Callable[[str | Path, bool], Model] | None" = None
-    open_frame_graph: Callable[[Any, InputShape, bool], InferenceSession] | None = None
+    open_checkpoint: "Callable[[str | Path], Model] | None" = None
+    open_variant: Callable[[Any, InputShape | None, bool], InferenceSession] | None = None
 
 
 @dataclass(frozen=True)
 class Model:
     graphs: dict[str, InferenceSession]  # by task
     backend: str
-    path: Path  # the file or bundle that was opened
+    name: str  # the shipped name or the path that was opened
+    sources: dict[str, GraphSource]  # by task
     memory: str = "cuda-bindings"
 
     @property
@@ -126,16 +127,13 @@ def open_session(
     return _open_on_first_backend(specs, lambda spec: spec.open_session(graph, options))
 
 
-def open_model(
-    model: str | Path, backend: str = "auto", memory: str = "cuda-bindings", network_only: bool = False
-) -> Model:
+def open_model(model: str | Path, backend: str = "auto", memory: str = "cuda-bindings") -> Model:
     """Load all of a model's graphs on one backend.
 
     Args:
         model: A shipped model's name, a bundle, or an .onnx, .engine or .safetensors file.
         backend: A backend's name, or "auto" for the first that works. A backend that is named never falls back.
         memory: TensorRT's memory adapter, "cuda-bindings" or "pycuda".
-        network_only: Load a crop graph without its post-processing stages.
 
     Raises:
         BackendUnavailableError: The backend cannot run here, or cannot run this model.
@@ -145,33 +143,21 @@ def open_model(
 
     def open_on_backend(spec: BackendSpec) -> Model:
         if spec.open_checkpoint and (is_shipped(model) or is_checkpoint(model)):
-            return spec.open_checkpoint(model, network_only)
-        graphs, path = {}, locate_model(model, spec.precisions[0])
+            return spec.open_checkpoint(model)
+        graphs, sources = {}, {}
         with ExitStack() as on_failure:
-            for file in list_graph_files(path):
-                session = spec.open_session(select_network(file) if network_only else file, SessionOptions(memory))
+            for source in list_graphs(model, spec.precisions[0]):
+                session = spec.open_session(source, SessionOptions(memory))
                 on_failure.callback(session.close)
-                graphs[session.info.task] = session
+                graphs[session.info.task], sources[session.info.task] = session, source
             on_failure.pop_all()
-        return Model(graphs, spec.name, path, memory)
+        return Model(graphs, spec.name, str(model), sources, memory)
 
-    if backend != "auto" and get_backend(backend).open_checkpoint and is_shipped(model):
-        specs = [get_backend(backend)]
+    if is_shipped(model):
+        specs = [get_backend(name) for name in (list_auto_backends() if backend == "auto" else [backend])]
     else:
-        specs = _select_backends(list_graph_files(locate_model(model, "fp32"))[0], backend)
+        specs = _select_backends(list_graphs(model)[0], backend)
     return _open_on_first_backend(specs, open_on_backend)
-
-
-def select_network(file: Path) -> GraphSource:
-    if file.suffix == ".engine":
-        from inpaintrt.artifacts.engines import locate_network_engine
-
-        return locate_network_engine(file)
-    if _get_format(file) != ".onnx" or not read_info(file).is_crop_graph:
-        return file
-    from inpaintrt.artifacts.subgraph import extract_network
-
-    return extract_network(file.read_bytes())
 
 
 def _get_format(graph: GraphSource) -> str:

@@ -1,6 +1,5 @@
 """The contract that every backend implements."""
 
-import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,18 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from inpaintrt.arrays import Array, Tensors
-from inpaintrt.artifacts.metadata import FACE_ROLES, GraphInfo, InputShape
+from inpaintrt.artifacts.metadata import GraphInfo, InputShape
+from inpaintrt.backends.shapes import (
+    CROP_SHAPES,
+    TILE_BATCH_SHAPE,
+    ShapeRange,
+    get_shape_limits,
+    pad_inputs,
+    select_padded_shape,
+    takes_tile_batches,
+)
 from inpaintrt.errors import InputError
 
 if TYPE_CHECKING:
     from inpaintrt.backends.device_array import DeviceArray
 
 MAX_CACHED_SHAPES = 16  # for which a GPU backend keeps buffers and a CUDA graph
-TILE_BATCH_SHAPE = InputShape(16, 64, 64)
-CROP_SHAPES = (InputShape(1, 256, 256), InputShape(1, 512, 512))
 _MAX_CACHED_SIGNATURES = 256
-
-ShapeRange = tuple[InputShape, InputShape]  # minimum and maximum
 
 
 @dataclass(frozen=True)
@@ -31,26 +35,6 @@ class SessionOptions:
 
 
 DEFAULT_OPTIONS = SessionOptions()
-
-
-def get_shape_limits(info: GraphInfo, axes: Mapping[str, int]) -> ShapeRange:
-    """Return the minimum and maximum shape of a graph whose `axes` are pinned.
-
-    Raises:
-        InputError: `axes` has an axis that the graph lacks, or a size outside the graph's limits.
-    """
-    if unknown := axes.keys() - info.dynamic_axes:
-        raise InputError(f"axes has {', '.join(sorted(unknown))}, which is not a dynamic axis of the {info.task} graph")
-    limit = InputShape(info.largest_batch, info.largest_size, info.largest_size).replace_axes(info.get_fixed_axes())
-    min_shape = InputShape(1, 1, 1).replace_axes({**info.get_fixed_axes(), **axes})
-    if min(axes.values(), default=1) < 1 or min_shape.clamp(None, limit) != min_shape:
-        raise InputError(f"axes is {dict(axes)}, but the {info.task} graph takes positive sizes up to {limit}")
-    return min_shape, limit.replace_axes(axes)
-
-
-def takes_tile_batches(info: GraphInfo) -> bool:
-    """Whether the crop planner may give this graph TILE_BATCH_SHAPE."""
-    return not info.fixed_size and info.task not in FACE_ROLES
 
 
 class InferenceSession(ABC):
@@ -100,10 +84,17 @@ class InferenceSession(ABC):
         Raises:
             InputError: An input is missing or has the wrong shape or dtype, or the session is closed.
         """
-        arrays = {name: np.asarray(array, order="C") for name, array in self._select_inputs(inputs).items()}
+        arrays = {
+            name: np.asarray(array, order="C") if isinstance(array, np.ndarray | np.generic) else array
+            for name, array in self._select_inputs(inputs).items()
+        }
         with self._lock:
             self.check_open()
             return self._run(arrays)
+
+    def run_before(self, consumer: "InferenceSession", inputs: Tensors) -> dict[str, Any]:
+        """As a call, but the outputs are only for a call of `consumer`, so they may stay on the device."""
+        return self(**inputs)
 
     def run_on_device(self, inputs: "Mapping[str, DeviceArray]", stream: int) -> "dict[str, DeviceArray]":
         """Enqueue the graph without a host copy, and return outputs that own their memory.
@@ -121,13 +112,8 @@ class InferenceSession(ABC):
 
     def run_padded(self, image: Array, mask: Array) -> Tensors:
         """Run a batch padded with hole, to the smallest preferred shape that holds it or else to `min_shape`."""
-        shape = InputShape(*image.shape[:3])
-        candidates = (x for x in self.preferred_shapes if shape.is_within(shape, x))
-        padded = min(candidates, key=math.prod, default=shape.clamp(self.min_shape, None))
-        if padded != shape:
-            padding = [*((0, target - size) for target, size in zip(padded, shape, strict=True)), (0, 0)]
-            image, mask = np.pad(image, padding), np.pad(mask, padding, constant_values=1)
-        return self(image=image, mask=mask)
+        shape = select_padded_shape(InputShape(*image.shape[:3]), self.min_shape, self.preferred_shapes)
+        return self(**pad_inputs(image, mask, shape))
 
     def get_default_shape(self) -> InputShape:
         """Return the accepted shape that is nearest to one image of the working size."""
@@ -135,8 +121,7 @@ class InferenceSession(ABC):
 
     def make_zero_inputs(self, shape: InputShape | None = None) -> Tensors:
         """Return zeros for every input, at `shape` or the default shape."""
-        shapes = self.info.get_input_shapes(shape or self.get_default_shape(), self.axes)
-        return {name: np.zeros(shapes[name], dtype) for name, (dtype, _) in self.info.inputs.items()}
+        return self.info.make_zero_inputs(shape or self.get_default_shape(), self.axes)
 
     def warm_up(self) -> None:
         """Do the first-call work now: on a GPU, compile each preferred shape and capture its CUDA graph."""

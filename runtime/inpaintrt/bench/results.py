@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from inpaintrt.io.file_types import FileType, check_file_type
 REPORT_NAME = "bench.json"
 WORKLOAD_HEADINGS = ("model", "backend", "precision", "scope", "px", "batch", "texture")
 HEADINGS = (*WORKLOAD_HEADINGS, "warm-up ms", "p50 ms", "p95 ms", "p99 ms", "images/s", "peak MB", "GPU MB")
+COST_HEADINGS = ("model", "precision", "input", "nodes", "G multiply-adds", "network MB written", "other MB written")
 
 
 def _add_job(document: Document) -> Document:
@@ -66,6 +67,7 @@ class BenchmarkReport:
     runs: int
     results: list[BenchmarkResult]
     failures: list[BenchmarkFailure]
+    costs: list[dict[str, Any]] = field(default_factory=list)  # of each model's graph, under COST_HEADINGS
 
 
 def load_report(path: Path) -> BenchmarkReport:
@@ -78,13 +80,19 @@ def load_report(path: Path) -> BenchmarkReport:
     try:
         document = REPORT_FORMAT.upgrade_document({"format_version": 1} | json.loads(data), path)
         results = [
-            BenchmarkResult(**{field.name: row[field.name] for field in fields(BenchmarkResult)})
-            for row in document["results"]
+            BenchmarkResult(**{x.name: row[x.name] for x in fields(BenchmarkResult)}) for row in document["results"]
         ]
         if not results or not all(0 < row.p50_ms < math.inf for row in results):
             raise ValueError("results must be non-empty, with a positive and finite p50_ms")
         failures = [BenchmarkFailure(x["model"], x["backend"], x["error"]) for x in document["failures"]]
-        return BenchmarkReport(dict(document["machine"]), dict(document["job"]), document["runs"], results, failures)
+        return BenchmarkReport(
+            dict(document["machine"]),
+            dict(document["job"]),
+            document["runs"],
+            results,
+            failures,
+            list(document.get("costs", [])),
+        )
     except (KeyError, TypeError, ValueError) as error:
         check_file_type(data, FileType.JSON, str(path))
         raise InputError(f"{path} is not a result file of inpaintrt bench ({type(error).__name__}: {error})") from error

@@ -5,16 +5,23 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from dataclasses import asdict
+from importlib.util import find_spec
 from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from inpaintrt.artifacts.bundles import list_graphs
+from inpaintrt.artifacts.metadata import InputShape, read_graph_bytes, read_info
+from inpaintrt.backends.shapes import get_shape_limits
 from inpaintrt.bench.job import BenchmarkJob, format_size
 from inpaintrt.bench.machine import describe_machine, get_gpu_megabytes_used
 from inpaintrt.bench.results import BenchmarkFailure, BenchmarkReport, BenchmarkResult
 from inpaintrt.bench.timing import measure_milliseconds, measure_peak_megabytes
 from inpaintrt.bench.workloads import iterate_workloads
-from inpaintrt.errors import InputError
+from inpaintrt.errors import InputError, format_install_hint
 from inpaintrt.inpainter import Inpainter
 
 log = logging.getLogger("inpaintrt")
@@ -37,7 +44,25 @@ def run_suite(models: Sequence[str], backends: Sequence[str], job: BenchmarkJob,
                 raise
             message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             report.failures.append(BenchmarkFailure(model, backend, message))
+    for model, precision in dict.fromkeys((row.model, row.precision) for row in report.results):
+        report.costs.extend(_describe_cost(model, precision))
     return report
+
+
+def _describe_cost(model: str, precision: str) -> list[dict[str, Any]]:
+    """Return the cost of the model's main graph at its default shape, or nothing if that is not an ONNX graph."""
+    graph = list_graphs(model, precision)[-1]
+    if isinstance(graph, Path) and graph.suffix != ".onnx":
+        return []
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        log.warning("no cost row: %s", format_install_hint("cpu,package"))
+        return []
+    from inpaintrt.bench.cost import measure_cost
+
+    info = read_info(graph)
+    shape = InputShape(1, info.working_size, info.working_size).clamp(*get_shape_limits(info, {}))
+    cost = measure_cost(read_graph_bytes(graph), info.make_zero_inputs(shape))
+    return [{"model": model, "precision": precision, "input": str(shape), **asdict(cost)}]
 
 
 def measure_in_subprocess(model: str, backend: str, job: BenchmarkJob, run_count: int) -> list[BenchmarkResult]:

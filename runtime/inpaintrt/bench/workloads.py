@@ -40,7 +40,7 @@ def iterate_workloads(inpaint: Inpainter, job: BenchmarkJob) -> Generator[Worklo
     crop_sizes, frame_sizes = job.crop_sizes or (() if job.frame_sizes else (DEFAULT_SIZE,)), job.frame_sizes
     textures = job.textures[:1] if is_face else job.textures  # the face network has no texture step
     if info.frame_size:
-        path, has_texture = inpaint.model.path, "texture" in info.stages
+        path, has_texture = inpaint.model.name, info.has_detail
         if frame_sizes and info.frame_size not in frame_sizes:
             raise InputError(f"{path} is a frame graph for {format_size(info.frame_size)} px, not for this `frame`")
         if has_texture and True not in textures:
@@ -50,6 +50,7 @@ def iterate_workloads(inpaint: Inpainter, job: BenchmarkJob) -> Generator[Worklo
     yield from _iterate_graph_workloads(inpaint, job, crop_sizes, reference)
     for size in dict.fromkeys((*crop_sizes, *frame_sizes)):
         image, mask = job.load_inputs(size, inpaint.task)
+        mask = info.get_fixed_mask() if info.fixed_mask and not job.mask else mask
         for batch, texture in itertools.product(job.batch_sizes, textures):
             call = partial(inpaint, image, mask, reference, hole="white" if job.mask else None, texture=texture)
             yield Workload("call", size, batch, texture, partial(_repeat_call, call, batch))
@@ -64,7 +65,7 @@ def _iterate_graph_workloads(
     inpaint: Inpainter, job: BenchmarkJob, sizes: tuple[Size, ...], reference: Reference | None
 ) -> Iterator[Workload]:
     session = inpaint.model.main
-    texture = "texture" in session.info.stages if session.info.frame_size else None
+    texture = session.info.has_detail if session.info.frame_size else None
     if session.info.fixed_size:
         sizes = ((session.min_shape.width, session.min_shape.height),)
     # A network's time does not depend on the pixels, and its fixed size need not have the mask's aspect ratio.
@@ -101,7 +102,7 @@ def _iterate_device_workloads(
             return DeviceArray(address, array.shape, array.dtype, device.stream, resources)
 
         def fill_synchronized(image: DeviceArray, mask: DeviceArray, texture: bool) -> DeviceArray:
-            result = inpaint(image, mask, texture=texture)
+            result = inpaint(image, None if inpaint.model.main.info.fixed_mask else mask, texture=texture)
             device.synchronize()
             return result
 

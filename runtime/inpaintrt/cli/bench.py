@@ -129,9 +129,11 @@ def _format_json(report: "BenchmarkReport", comparison: "Comparison | None") -> 
 
 
 def _print_tables(report: "BenchmarkReport", comparison: "Comparison | None") -> None:
-    from inpaintrt.bench.results import HEADINGS, WORKLOAD_HEADINGS
+    from inpaintrt.bench.results import COST_HEADINGS, HEADINGS, WORKLOAD_HEADINGS
 
     print_table(HEADINGS, map(astuple, report.results))
+    if report.costs:
+        print_table(COST_HEADINGS, (cost.values() for cost in report.costs))
     inputs = {role: record["path"] for role, record in report.job.items() if record}
     print("; ".join(f"{name}: {value}" for name, value in (inputs | report.machine).items()))
     if comparison and comparison.changes:

@@ -7,13 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from inpaintrt.artifacts.bundles import list_graph_files, locate_model, write_model_atomically
+from inpaintrt.artifacts.bundles import list_graphs, write_model_atomically
 from inpaintrt.artifacts.engines import Engine, Profile, save_engine
 from inpaintrt.artifacts.metadata import GraphSource, InputShape, read_info
+from inpaintrt.artifacts.stages import locate_stage
 from inpaintrt.backends.tensorrt.builder import WORKSPACE_MB, build_engine
 from inpaintrt.backends.tensorrt.library import is_rtx, load_tensorrt
 from inpaintrt.backends.tensorrt.profiles import make_profiles
 from inpaintrt.errors import BackendUnavailableError, InputError
+from inpaintrt.pipelines.scene.sessions import select_smooth_graph
+from inpaintrt.pipelines.scene.upscaling import GPU_UPSCALE_AXES
 
 log = logging.getLogger("inpaintrt")
 
@@ -29,10 +32,10 @@ def build(
     max_shape: Annotated[str | None, Option("--max", help="The largest input.")] = None,
     workspace: Annotated[int, Option(min=1, help="MB that TensorRT may use for scratch.")] = WORKSPACE_MB,
 ) -> None:
-    """Build a TensorRT engine. Its precision is the ONNX graph's: FP16 for the shipped models."""
+    """Build the TensorRT engines that a fill needs. Their precision is the graph's: FP16 for the shipped models."""
     from inpaintrt.backends.cuda.adapters import open_device
 
-    files = list_graph_files(locate_model(model, "fp16"))
+    files = list_graphs(model, "fp16")
     infos = [read_info(file) for file in files]
     min_size, opt_size, max_size = (InputShape.parse(x) if x else None for x in (min_shape, opt_shape, max_shape))
     profiles_by_task = {info.task: make_profiles(info, min_size, opt_size, max_size) for info in infos}
@@ -49,8 +52,8 @@ def build(
         elif not targets:
             log.info("the plan runs on sm80 and later; an RTX 20 series GPU or a T4 needs --target sm75")
 
-        def build_graph(graph: GraphSource, profiles: tuple[Profile, ...], label: str) -> Engine:
-            engine, warnings = build_engine(graph, profiles, device, targets, workspace)
+        def build_graph(graph: GraphSource, profiles: tuple[Profile, ...], label: str, **axes: int) -> Engine:
+            engine, warnings = build_engine(graph, profiles, device, targets, workspace, axes)
             for warning in warnings:
                 log.warning("TensorRT warns: %s", warning)
             size, shapes = f"{len(engine.plan) / 1e6:.1f} MB", " and ".join(map(str, profiles))
@@ -59,10 +62,12 @@ def build(
 
         for file, info in zip(files, infos, strict=True):
             profiles = profiles_by_task[info.task]
-            # Only `Inpainter` batches tiles, and it runs the network's plan.
-            engine, network = build_graph(file, profiles[:1] if info.is_crop_graph else profiles, info.task), None
-            if info.is_crop_graph:
-                from inpaintrt.artifacts.subgraph import extract_network
-
-                network = build_graph(extract_network(file.read_bytes()), profiles, f"{info.task} (network only)")
-            save_engine(engine, outputs[info.task], network)
+            engine, companions = build_graph(file, profiles, info.task), {}
+            if smooth := select_smooth_graph(file, info):
+                companions["smooth"] = build_graph(smooth, profiles, "scene without texture")
+            if info.task == "scene" and not info.frame_size:
+                companions["margin"] = build_graph(locate_stage("margin"), profiles, "margin")
+                stage = locate_stage("upscale")
+                stage_profiles = make_profiles(read_info(stage), *profiles[0], GPU_UPSCALE_AXES)
+                companions["upscale"] = build_graph(stage, stage_profiles, "upscale", **GPU_UPSCALE_AXES)
+            save_engine(engine, outputs[info.task], companions)

@@ -4,7 +4,6 @@ import json
 from contextlib import closing
 from importlib.util import find_spec
 
-from inpaintrt.backends.cuda.device import CudaError
 from inpaintrt.backends.registry import list_auto_backends, open_model
 from inpaintrt.backends.tensorrt.library import get_version, is_rtx, load_tensorrt
 from inpaintrt.cli.options import JsonOption
@@ -24,15 +23,17 @@ def _diagnose_backend(backend: str) -> str | None:
     try:
         with closing(open_model("scene", backend)) as model:
             model.main(**model.main.make_zero_inputs())
-    except (InputError, CudaError) as error:
+    except InputError as error:
         return str(error)
+    except Exception as error:  # a backend's library may raise any type
+        return f"{type(error).__name__}: {' '.join(str(error).split())}"
     return None
 
 
 def _diagnose_build(can_run_tensorrt: bool) -> tuple[str, str, str]:
     try:
         trt = load_tensorrt()
-    except InputError as error:
+    except Exception as error:
         return "build", "no", str(error)
     return (
         ("build", "yes", get_version(trt))

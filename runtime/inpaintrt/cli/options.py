@@ -4,16 +4,15 @@ from typing import Annotated
 
 from typer import Option
 
-from inpaintrt.artifacts.metadata import InputShape
-from inpaintrt.artifacts.stages import MAX_FRAME_SIDE
+from inpaintrt.artifacts.metadata import MAX_FRAME_SIDE, InputShape
 from inpaintrt.errors import InputError
 
 # The flag for each parameter that a library error may name.
 FLAG_BY_PARAMETER = {
     **{name: f"--{name}" for name in ("backend", "grow", "hole", "model", "reference")},
     **{name: f"--{name}".replace("_", "-") for name in ("codec", "crf", "frame_rate", "lossless")},
-    **{name: f"--{name}" for name in ("frame", "precision", "source")},
-    **{"points": "--point", "boxes": "--box", "exclude": "--exclude"},
+    **{name: f"--{name}" for name in ("calibration", "frame", "mask", "precision", "source")},
+    **{"points": "--point", "boxes": "--box", "exclude": "--exclude", "tile_count": "--tiles"},
     **{f"{name}_shape": f"--{name}" for name in ("min", "opt", "max")},
 }
 

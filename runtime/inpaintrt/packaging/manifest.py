@@ -22,7 +22,7 @@ class Manifest:
     model: str
     reference_backend: str  # the backend that computed the reference outputs
     cases: list[str]  # the reference directories of the whole graph
-    network_cases: list[str]  # those of the network alone
+    network_cases: list[str]  # those in which the network is checked too
     sha256: dict[str, str]  # of every file but the manifest
 
     def serialize(self) -> bytes:

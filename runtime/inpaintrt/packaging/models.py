@@ -1,15 +1,14 @@
 """Resolving the model that a user names to the graph that is deployed."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from inpaintrt.artifacts.bundles import SHIPPED_STEMS, is_checkpoint, list_graph_files, locate_model
+from inpaintrt.artifacts.bundles import SHIPPED_GRAPHS, is_checkpoint, list_graphs
 from inpaintrt.artifacts.engines import Engine, load_engine
-from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_info
-from inpaintrt.artifacts.subgraph import extract_network
-from inpaintrt.backends.session import ShapeRange, get_shape_limits
+from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_graph_bytes, read_info
+from inpaintrt.backends.shapes import ShapeRange, get_shape_limits
 from inpaintrt.errors import InputError, format_install_hint
-from inpaintrt.io.files import compute_sha256
 
 _DEFAULT_FRAME_SHAPE = InputShape(1, 1080, 1920)
 
@@ -34,6 +33,7 @@ class PackagedModel:
         info, (min_shape, max_shape) = self.info, self.shape_range
         kind = "frame graph" if info.frame_size else "crop graph" if info.stages else "network without stages"
         sizes = " to ".join(dict.fromkeys(map(format_size, (min_shape, max_shape))))
+        kind += " with a fixed mask" * bool(info.fixed_mask)
         engine = f", as a {self.engine.tensorrt} engine for {self.engine.gpu}" if self.engine else ""
         return f"{info.precision.upper()} {kind} for {sizes} images{engine}"
 
@@ -48,9 +48,9 @@ def resolve_model(
     """Return what to deploy for `model`. `write_package` describes the arguments and the errors."""
     if is_checkpoint(model):
         raise InputError(f"{model} is a checkpoint: package the ONNX file that inpaintrt export writes from it")
-    path = list_graph_files(locate_model(model, precision or "fp32"))[0]
-    engine = load_engine(path) if path.suffix == ".engine" else None
-    info = engine.info if engine else read_info(path)
+    graph, path = list_graphs(model, precision or "fp32")[0], Path(model)
+    engine = load_engine(graph) if isinstance(graph, Path) and graph.suffix == ".engine" else None
+    info = engine.info if engine else read_info(graph)
     if info.task != "scene":
         raise InputError(
             f"{model} is not a scene model, and only those can be packaged: "
@@ -69,23 +69,19 @@ def resolve_model(
         raise InputError(f"`source` is for an engine, and {model} is not one")
     if needs_frame and not (frame_shape or info.frame_size):
         frame_shape = _DEFAULT_FRAME_SHAPE
-    if info.stages and _has_frame_shape(info, frame_shape):
-        return PackagedModel(path.read_bytes())
-    return PackagedModel(_compose_graph(path.read_bytes(), info, frame_shape))
+    if frame_shape is None or _has_frame_shape(info, frame_shape):
+        return PackagedModel(read_graph_bytes(graph))
+    if info.frame_size:
+        raise InputError(f"`frame` cannot change the frame graph {model}: package the crop graph, or export it again")
+    try:
+        from inpaintrt.artifacts.composition import compose_frame_graph
+    except ModuleNotFoundError as error:  # the usual hint for onnx names an extra that installs PyTorch
+        raise InputError(f"composing the graph needs {error.name}: {format_install_hint('package')}") from error
+    return PackagedModel(compose_frame_graph(read_graph_bytes(graph), frame_shape))
 
 
 def _has_frame_shape(info: GraphInfo, frame_shape: InputShape | None) -> bool:
     return frame_shape is None or info.frame_size == (frame_shape.width, frame_shape.height)
-
-
-def _compose_graph(graph: bytes, info: GraphInfo, frame_shape: InputShape | None) -> bytes:
-    try:
-        from inpaintrt.artifacts.composition import compose_crop_graph, compose_frame_graph
-    except ModuleNotFoundError as error:  # the usual hint for onnx names an extra that installs PyTorch
-        raise InputError(f"composing the graph needs {error.name}: {format_install_hint('package')}") from error
-
-    network, texture = extract_network(graph) if info.stages else graph, "blend" not in info.stages
-    return compose_frame_graph(network, frame_shape, texture) if frame_shape else compose_crop_graph(network, texture)
 
 
 def _check_engine(engine: Engine, path: Path, frame_shape: InputShape | None) -> None:
@@ -102,10 +98,10 @@ def _check_engine(engine: Engine, path: Path, frame_shape: InputShape | None) ->
 
 def _read_source_graph(engine: Engine, path: Path, source: Path | None) -> bytes:
     """The reference outputs come from the ONNX graph, so that they can show a fault of the engine."""
-    shipped = (locate_model(name, engine.info.precision) for name in SHIPPED_STEMS)
-    for candidate in [source] if source else filter(Path.is_file, shipped):
-        if compute_sha256(candidate) == engine.onnx_sha256:
-            return candidate.read_bytes()
+    shipped = (list_graphs(name, precision)[0] for name in SHIPPED_GRAPHS for precision in ("fp16", "fp32"))
+    for candidate in map(read_graph_bytes, [source] if source else shipped):
+        if hashlib.sha256(candidate).hexdigest() == engine.onnx_sha256:
+            return candidate
     raise InputError(
         f"{path} was not built from {source or 'a shipped model'}: "
         "name its ONNX file with `source`, since the reference outputs are computed from that"

@@ -1,4 +1,4 @@
-"""A package's reference cases. Each is a directory with image.png, mask.png and output.png."""
+"""A package's reference cases. Each is a directory with image.png, mask.png, output.png and perhaps network.png."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 
 from inpaintrt import samples
-from inpaintrt.arrays import Array, Tensors, resize
-from inpaintrt.artifacts.metadata import InputShape
+from inpaintrt.arrays import Array, resize
+from inpaintrt.artifacts.metadata import InputShape, read_info
+from inpaintrt.artifacts.subgraph import find_tensor, select_outputs
 from inpaintrt.backends.registry import open_session
-from inpaintrt.backends.session import ShapeRange
+from inpaintrt.backends.shapes import ShapeRange
 from inpaintrt.errors import DamagedArtifactError
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.packaging.manifest import Files, Manifest
@@ -19,27 +20,34 @@ from inpaintrt.packaging.manifest import Files, Manifest
 _SMALL_HOLE_RADIUS = 24  # pixels; a frame graph fills such a hole without resampling
 
 
-def compute_references(graph: bytes, shape_range: ShapeRange, backend: str, parent: str) -> tuple[list[str], Files]:
-    """Run the cases through `graph`, and return their directories, which are under `parent`, and their files."""
-    cases, files = [], {}
-    with closing(open_session(graph, backend)) as session:
-        for name, image, mask in _generate_cases(session.info.working_size, shape_range):
-            cases.append(case := f"{parent}/{name}")
-            output = session(image=image[None], mask=mask[None, ..., None])["output"][0]
-            for tensor, pixels in {"image": image[..., ::-1], "mask": mask, "output": output[..., ::-1]}.items():
-                files[f"{case}/{tensor}.png"] = cv2.imencode(".png", pixels)[1].tobytes()
-    return cases, files
+def select_network_outputs(graph: bytes) -> bytes | None:
+    """Return `graph` with its network's output and mask as `output` and `hole`, or None if it does not name them."""
+    tensors = {"output": "network/output", "hole": "margin/dilated_mask"}
+    return select_outputs(graph, tensors) if all(find_tensor(graph, [x]) for x in tensors.values()) else None
 
 
-def read_reference(directory: Path, manifest: Manifest, case: str) -> Tensors:
-    """Return the case's `image`, `mask` and `output`. Raises DamagedArtifactError if a file is missing or edited."""
-    tensors = {}
-    for tensor, channel_count in {"image": 3, "mask": 1, "output": 3}.items():
-        name = f"{case}/{tensor}.png"
-        if not manifest.is_unchanged(directory, name):
-            raise DamagedArtifactError(f"{directory / name} is missing or was edited: copy or package it again")
-        tensors[tensor] = read_rgb(directory / name)[None, ..., :channel_count]
-    return tensors
+def compute_references(
+    graph: bytes, shape_range: ShapeRange, backend: str, with_network: bool
+) -> tuple[list[str], Files]:
+    """Run the cases through `graph` and, `with_network`, up to its network. Returns their directories and files."""
+    info, files = read_info(graph), {}
+    cases = {f"reference/{name}": case for name, *case in _generate_cases(info.working_size, shape_range)}
+    for name, source in {"output": graph, "network": select_network_outputs(graph) if with_network else None}.items():
+        if source:
+            with closing(open_session(source, backend)) as session:
+                for case, (image, mask) in cases.items():
+                    mask = info.get_fixed_mask() if info.fixed_mask else mask
+                    output = np.vstack(list(session(image=image[None], mask=mask[None, ..., None])["output"]))
+                    for tensor, pixels in {"image": image[..., ::-1], "mask": mask, name: output[..., ::-1]}.items():
+                        files[f"{case}/{tensor}.png"] = cv2.imencode(".png", pixels)[1].tobytes()
+    return list(cases), files
+
+
+def read_reference(directory: Path, manifest: Manifest, case: str, tensor: str) -> Array:
+    """Return one of the case's images as a tensor. Raises DamagedArtifactError if its file is missing or edited."""
+    if not manifest.is_unchanged(directory, name := f"{case}/{tensor}.png"):
+        raise DamagedArtifactError(f"{directory / name} is missing or was edited: copy or package it again")
+    return read_rgb(directory / name)[None, ..., : 1 if tensor == "mask" else 3]
 
 
 def _generate_cases(working_size: int, shape_range: ShapeRange) -> Iterator[tuple[str, Array, Array]]:

@@ -10,7 +10,7 @@ from inpaintrt.backends.session import InferenceSession
 from inpaintrt.checks import Comparison, Report
 from inpaintrt.errors import DamagedArtifactError
 from inpaintrt.packaging.manifest import read_manifest
-from inpaintrt.packaging.references import read_reference
+from inpaintrt.packaging.references import read_reference, select_network_outputs
 
 
 def verify_package(directory: Path, backend: str = "auto") -> Report:
@@ -28,17 +28,24 @@ def verify_package(directory: Path, backend: str = "auto") -> Report:
     if not path.is_file():
         raise DamagedArtifactError(f"{path} is missing: copy or package it again")
 
-    def run_cases(session: InferenceSession, cases: list[str]) -> Iterator[Comparison]:
+    def run_cases(session: InferenceSession, cases: list[str], expected_name: str = "output") -> Iterator[Comparison]:
         for case in cases:
-            inputs = read_reference(directory, manifest, case)
-            expected = {"output": inputs.pop("output")}
-            yield Comparison(session.info, model.backend, Path(case).name, inputs, session(**inputs), expected)
+            image, mask, expected = (
+                read_reference(directory, manifest, case, x) for x in ("image", "mask", expected_name)
+            )
+            actual = session(image=image, mask=mask)
+            inputs, outputs = {"mask": actual.pop("hole", mask)}, {"output": expected.reshape(actual["output"].shape)}
+            yield Comparison(session.info, model.backend, Path(case).name, inputs, actual, outputs)
 
     with closing(open_model(path, backend)) as model:
         report.checks.extend(x.check_finished_image() for x in run_cases(model.main, manifest.cases))
     if manifest.network_cases:
-        with closing(open_session(extract_network(path.read_bytes()), model.backend)) as network:
-            report.checks.extend(x.check_network() for x in run_cases(network, manifest.network_cases))
+        is_first_format = model.main.info.stage_version == 1  # its network has cases of its own
+        if not (graph := (extract_network if is_first_format else select_network_outputs)(path.read_bytes())):
+            raise DamagedArtifactError(f"{path} is not the file that was packaged, and does not name its network")
+        with closing(open_session(graph, model.backend)) as network:
+            comparisons = run_cases(network, manifest.network_cases, "output" if is_first_format else "network")
+            report.checks.extend(x.check_network() for x in comparisons)
 
     if failed := next((check for check in report.checks if not check.passed), None):
         report.findings.append(f"the {failed.graph} graph differs from the reference on '{failed.case}'")

@@ -1,19 +1,18 @@
 """From a scene model to a deployment package."""
 
 import hashlib
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
+from inpaintrt.artifacts.bundles import SHIPPED_DIRECTORY, SHIPPED_GRAPHS, list_graphs
 from inpaintrt.artifacts.metadata import InputShape, read_info
-from inpaintrt.artifacts.subgraph import extract_network
-from inpaintrt.backends.session import get_shape_limits
 from inpaintrt.packaging.directory import check_replaceable, write_directory
 from inpaintrt.packaging.manifest import MANIFEST_NAME, Manifest
 from inpaintrt.packaging.models import PackagedModel, resolve_model
 from inpaintrt.packaging.references import compute_references
 from inpaintrt.packaging.rendering import render_templates
 from inpaintrt.packaging.triton import make_repository
+from inpaintrt.pipelines.scene.upscaling import get_cpu_backend
 
 
 def write_package(
@@ -46,15 +45,13 @@ def write_package(
         model_path, files = "model.onnx", {"model.onnx": packaged.graph}
     files |= render_templates(package_format, description=packaged.describe())
 
-    backend = "cpu" if find_spec("onnxruntime") else "opencv"  # never a GPU, which is what the references check
-    cases, references = compute_references(packaged.graph, packaged.shape_range, backend, "reference")
+    backend = get_cpu_backend()  # never a GPU, which is what the references check
+    cases, references = compute_references(packaged.graph, packaged.shape_range, backend, not packaged.engine)
     files |= references
-    network_cases: list[str] = []
-    if not packaged.engine:  # an engine has no separate network
-        network = extract_network(packaged.graph)
-        shape_range = get_shape_limits(read_info(network), {})
-        network_cases, references = compute_references(network, shape_range, backend, "reference/network")
-        files |= references
+    network_cases = [case for case in cases if f"{case}/network.png" in files]
+    shipped = (read_info(list_graphs(name)[0]) for name in SHIPPED_GRAPHS)
+    if any(info.checkpoint_sha256 == packaged.info.checkpoint_sha256 for info in shipped):
+        files["NOTICE.md"] = (SHIPPED_DIRECTORY / "NOTICE.md").read_bytes()
 
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     manifest = Manifest(package_format, model_path, backend, cases, network_cases, digests)

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from inpaintrt.arrays import Array
-from inpaintrt.backends.cuda.device import NO_GPU_MESSAGE, CudaError, Device
+from inpaintrt.backends.cuda.device import CAPTURE_LOCK, NO_GPU_MESSAGE, CudaError, Device
 from inpaintrt.backends.device_array import DEVICE_INDEX
 from inpaintrt.errors import BackendUnavailableError, format_install_hint
+
+_ILLEGAL_DURING_CAPTURE = {"cuCtxSynchronize", "cuMemAlloc", "cuMemAllocHost", "cuMemFree", "cuMemFreeHost"}
 
 
 class CudaBindingsDevice(Device):
@@ -48,7 +50,8 @@ class CudaBindingsDevice(Device):
             self.stream = int(self._call("cuStreamCreate", driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
 
     def _call(self, function: str, *arguments: Any) -> Any:
-        status, *results = getattr(self._driver, function)(*arguments)
+        with CAPTURE_LOCK if function in _ILLEGAL_DURING_CAPTURE else nullcontext():
+            status, *results = getattr(self._driver, function)(*arguments)
         if status != self._success:
             raise CudaError(f"{function} failed with {status.name}")
         return results[0] if len(results) == 1 else results
@@ -111,9 +114,9 @@ class CudaBindingsDevice(Device):
     def capture_graph(self, enqueue: Callable[[], None], resources: ExitStack) -> Callable[[], None] | None:
         """Record what `enqueue` adds to the stream, and return a function that replays it, or None on failure."""
         mode = self._driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        self._call("cuStreamBeginCapture", self.stream, mode)
         try:
-            with ExitStack() as recording:
+            with CAPTURE_LOCK, ExitStack() as recording:
+                self._call("cuStreamBeginCapture", self.stream, mode)
                 try:
                     enqueue()
                 finally:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, ExitStack
 
@@ -9,6 +10,8 @@ from inpaintrt.arrays import Array
 from inpaintrt.errors import BackendUnavailableError
 
 NO_GPU_MESSAGE = "no NVIDIA GPU or driver was found: check nvidia-smi"
+# A capture forbids a device-wide synchronization in every thread, and ONNX Runtime's forbids allocation too.
+CAPTURE_LOCK = threading.RLock()
 
 
 class CudaError(RuntimeError):

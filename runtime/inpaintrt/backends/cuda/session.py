@@ -94,7 +94,20 @@ class DeviceSession(InferenceSession):
         bindings.move_to_end(key)
         return bindings[key]
 
-    def _run(self, inputs: Tensors) -> Tensors:
+    def run_before(self, consumer: InferenceSession, inputs: Tensors) -> dict[str, Any]:
+        if not isinstance(consumer, DeviceSession) or not isinstance(self._device, CudaBindingsDevice):
+            return self(**inputs)
+        with self._lock:
+            self.check_open()
+            return self._run(self._select_inputs(inputs), keeps_on_device=True)
+
+    def _keep_result(self, buffer: Buffer, stream: int) -> DeviceArray:
+        assert isinstance(self._device, CudaBindingsDevice)
+        self._pool = self._pool or ResultPool()
+        return self._pool.copy_result(self._device, buffer.address, buffer.shape, buffer.dtype, stream)
+
+    def _run(self, inputs: dict[str, Any], keeps_on_device: bool = False) -> dict[str, Any]:
+        """An input is a host array, or a finished result of `run_before`."""
         device = self._device
         with device.activate():
             binding = self._get_binding(inputs)
@@ -104,9 +117,14 @@ class DeviceSession(InferenceSession):
             }
             try:
                 for name, buffer in binding.inputs.items():
-                    np.copyto(pinned[name], inputs[name])
-                    device.upload(buffer.address, pinned[name])
+                    if isinstance(inputs[name], DeviceArray) and isinstance(device, CudaBindingsDevice):
+                        device.copy_on_device(buffer.address, inputs[name].address, buffer.size)
+                    else:
+                        np.copyto(pinned[name], inputs[name])
+                        device.upload(buffer.address, pinned[name])
                 binding.enqueue()
+                if keeps_on_device:
+                    return {name: self._keep_result(x, device.stream) for name, x in binding.outputs.items()}
                 for name, buffer in binding.outputs.items():
                     device.download(pinned[name], buffer.address)
             finally:
@@ -122,9 +140,8 @@ class DeviceSession(InferenceSession):
                 if not array.is_device_checked:
                     check_device_index(device.get_device_index(array.address))
             binding = self._get_binding(inputs)
-            if self._pool is None:
+            if self._input_event is None:
                 self._input_event = device.create_event(self._resources.shared)
-                self._pool = ResultPool()
 
             # The session's own stream runs the graph, so that callers on different streams can share its buffers.
             producers = {stream}
@@ -143,10 +160,7 @@ class DeviceSession(InferenceSession):
                 device.record_event(self._input_event, device.stream)
                 device.wait_for_event(self._input_event, producer)
             binding.enqueue()
-            return {
-                name: self._pool.copy_result(device, buffer.address, buffer.shape, buffer.dtype, stream)
-                for name, buffer in binding.outputs.items()
-            }
+            return {name: self._keep_result(buffer, stream) for name, buffer in binding.outputs.items()}
 
     def _release(self) -> None:
         self._finalizer()

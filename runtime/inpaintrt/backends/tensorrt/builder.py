@@ -16,6 +16,7 @@ from inpaintrt.backends.tensorrt.library import (
     get_logger,
     get_version,
     is_rtx,
+    list_rtx_targets,
     load_tensorrt,
 )
 from inpaintrt.backends.tensorrt.profiles import make_profiles
@@ -78,7 +79,7 @@ def build_engine(
             plan = _build_with_timing_cache(trt, builder, network, config, device)
         else:
             config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or the engine may not be capturable
-            _set_targets(trt, config, targets, device)
+            _set_targets(trt, config, targets)
             plan = builder.build_serialized_network(network, config)
         if plan is None:
             advice = " (TensorRT-RTX has no FP32 GEMM for sm75: use .[tensorrt])" * ("FP32 GEMM" in str(warnings))
@@ -90,10 +91,8 @@ def build_engine(
     return engine, warnings
 
 
-def _set_targets(trt: Any, config: Any, targets: Sequence[str], device: Device | None) -> None:
-    known = {name.lower(): value for name, value in trt.ComputeCapability.__members__.items() if name[:2] == "SM"}
-    if device:
-        known.setdefault(device.capability, trt.ComputeCapability.CURRENT)
+def _set_targets(trt: Any, config: Any, targets: Sequence[str]) -> None:
+    known = list_rtx_targets(trt)
     if unknown := set(targets) - known.keys():
         raise InputError(
             f"TensorRT-RTX has no target {', '.join(sorted(unknown))}: choose from {', '.join(known)}, "

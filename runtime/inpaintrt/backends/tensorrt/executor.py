@@ -16,6 +16,7 @@ from inpaintrt.backends.tensorrt.builder import load_or_build_engine
 from inpaintrt.backends.tensorrt.cache import get_cache_path, read_cache_file, tolerate_unwritable_cache
 from inpaintrt.backends.tensorrt.library import (
     capture_log_messages,
+    check_gpu_supported,
     create_root_object,
     find_installed_package,
     get_version,
@@ -115,6 +116,7 @@ class TensorRtSession(DeviceSession):
         with ExitStack() as on_failure:
             resources = DeviceResources(device := open_device(options.memory))
             on_failure.callback(resources.close)
+            check_gpu_supported(device.name, device.capability)
             if isinstance(graph, Path) and graph.suffix == ".engine":
                 engine = load_engine(graph)
             else:

@@ -40,6 +40,20 @@ def is_rtx(trt: Any) -> bool:
     return bool(trt.__name__ == "tensorrt_rtx")
 
 
+def list_rtx_targets(trt: Any) -> dict[str, Any]:
+    """Return the compute capabilities that TensorRT-RTX supports, by names such as "sm86"."""
+    return {name.lower(): value for name, value in trt.ComputeCapability.__members__.items() if name[:2] == "SM"}
+
+
+def check_gpu_supported(name: str, capability: str) -> None:
+    """Raise BackendUnavailableError if TensorRT-RTX would build a plan for this GPU, and then fail to load it."""
+    if is_rtx(trt := load_tensorrt()) and capability not in (targets := list_rtx_targets(trt)):
+        raise BackendUnavailableError(
+            f"{get_version(trt)} runs on {', '.join(targets)}, and {name} is {capability}: "
+            f"{format_install_hint('tensorrt')}, or .[gpu] for the cuda backend"
+        )
+
+
 def get_version(trt: Any) -> str:
     return f"{'TensorRT-RTX' if is_rtx(trt) else 'TensorRT'} {trt.__version__}"
 

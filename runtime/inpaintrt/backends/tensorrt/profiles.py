@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from inpaintrt.artifacts.engines import Profile
 from inpaintrt.artifacts.metadata import GraphInfo, InputShape
-from inpaintrt.backends.session import CROP_SHAPES, TILE_BATCH_SHAPE, get_shape_limits, takes_tile_batches
+from inpaintrt.backends.shapes import CROP_SHAPES, TILE_BATCH_SHAPE, get_shape_limits, takes_tile_batches
 from inpaintrt.errors import InputError
 
 _DEFAULT_MIN_SHAPE = InputShape(1, 32, 32)
@@ -34,7 +34,7 @@ def make_profiles(
     if info.fixed_size:
         default_max = working_shape._replace(batch=2)
     else:  # a graph that is limited to less has attention over all its pixels, which is large for one image
-        default_max = CROP_SHAPES[-1] if info.largest_size >= CROP_SHAPES[-1].height else working_shape
+        default_max = CROP_SHAPES[-1] if info.max_size >= CROP_SHAPES[-1].height else working_shape
     max_shape = max_shape or default_max.clamp(*limits).clamp(opt_shape, None).clamp(min_shape, None)
     opt_shape = opt_shape or working_shape.clamp(min_shape, max_shape)
     min_shape = min_shape or _DEFAULT_MIN_SHAPE.clamp(None, opt_shape)

@@ -1,68 +1,57 @@
 """Painting a downscaled tile at the photo's resolution, through the upscale stage."""
 
 from importlib.util import find_spec
+from typing import Any
 
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Tensors, Window, find_bounds, get_window_size, offset_window
+from inpaintrt.arrays import offset_window
+from inpaintrt.artifacts.stages import BLOCK_SIZE
 from inpaintrt.backends.session import InferenceSession
+from inpaintrt.backends.shapes import pad_array
 from inpaintrt.pipelines.canvas import Canvas
-from inpaintrt.pipelines.scene.sessions import StageSessions
-from inpaintrt.pipelines.scene.tiling import Tile
+from inpaintrt.pipelines.scene.planner import Tile, measure_coverage
+from inpaintrt.pipelines.scene.sessions import SceneSessions
 
-_STRIP_PIXELS = 1 << 19  # per call on a CPU, which bounds memory
+_MAX_BLOCK_COUNT = 8192  # per call on a CPU, which bounds memory
 _GPU_WINDOW_SIZE = 2048  # a GPU backend compiles for this one size; a larger window is upscaled on the CPU
+GPU_UPSCALE_AXES = {
+    **{"N": 1, "photo_count": 1, "channel_count": 1, "block_count": 4096},
+    **dict.fromkeys(("image_height", "image_width", "map_length"), _GPU_WINDOW_SIZE),
+    **dict.fromkeys(("block_rows", "block_columns"), _GPU_WINDOW_SIZE // BLOCK_SIZE),
+}
 
 
-def make_gpu_axes(height: int, width: int) -> dict[str, int]:
-    """Return the upscale stage's axes on a GPU, for crops of this size."""
-    window_axes = ("image_height", "image_width", "row_count", "column_count")
-    return {"N": 1, "H": height, "W": width} | dict.fromkeys(window_axes, _GPU_WINDOW_SIZE)
+def get_cpu_backend() -> str:
+    return "cpu" if find_spec("onnxruntime") else "opencv"
 
 
-def get_gpu_session(sessions: StageSessions, height: int, width: int) -> InferenceSession:
-    return sessions.get_stage("upscale", None, **make_gpu_axes(height, width))
+def get_upscale_session(sessions: SceneSessions, window_size: int) -> InferenceSession:
+    """Return the session for a window whose longer side is `window_size` pixels."""
+    if not sessions.model.main.compiles_per_shape:
+        return sessions.get_stage("upscale")
+    if window_size <= _GPU_WINDOW_SIZE:
+        return sessions.get_stage("upscale", None, **GPU_UPSCALE_AXES)
+    return sessions.get_stage("upscale", get_cpu_backend())
 
 
-def paint_upscaled(canvas: Canvas, tile: Tile, filled: Tensors, sessions: StageSessions) -> None:
-    """`filled` holds the outputs of `run_crop_stages` for this tile alone."""
-    inputs = {
-        "image": canvas.get_rgb(tile.window)[None],
-        "mask": np.ascontiguousarray(canvas.pending[tile.window])[None, ..., None],
-        "window": np.array([[0, 0, *tile.scales]], np.float32),
-        "crop": filled["output"],
-        "hidden": filled["hidden"],
-        "field": filled["field"],
-    }
-    target, core = cv2.copyTo(canvas.pending[tile.core], tile.make_core_mask()), offset_window(tile.core, tile.window)
-    on_gpu = sessions.model.main.compiles_per_shape
-    if on_gpu and max(get_window_size(tile.window)) <= _GPU_WINDOW_SIZE:
-        canvas.paint(tile.core, _upscale_on_gpu(inputs, sessions)[core], target)
-        return
+def paint_upscaled(canvas: Canvas, tile: Tile, session: InferenceSession, filled: dict[str, Any], detail: bool) -> None:
+    """`filled` holds the stage's `tile` and `tile_mask`."""
+    green, coverage = cv2.extractChannel(canvas.get_rgb(tile.window), 1), measure_coverage(canvas.pending[tile.window])
+    if session.axes:
+        green = pad_array(green, 2 * [_GPU_WINDOW_SIZE])
+        coverage = pad_array(coverage, 2 * [_GPU_WINDOW_SIZE // BLOCK_SIZE], 1)
+    inputs = filled | {"photo": green[None, ..., None], "coverage": coverage[None].astype(np.float32)}
+    inputs["maps"] = tile.make_maps(max(green.shape))
 
-    cpu_backend = "cpu" if find_spec("onnxruntime") else "opencv"
-    session = sessions.get_stage("upscale-cpu", cpu_backend if on_gpu else None)
-    output = np.empty((*target.shape, 3), np.uint8)
-    strip_width = max(_STRIP_PIXELS // len(target), 1)  # the stage repeats no work between vertical strips
-    for left in range(0, target.shape[1], strip_width):
-        rows, columns = find_bounds(target[:, left : left + strip_width])
-        if rows.stop:
-            strip = rows, slice(left + columns.start, left + columns.stop)
-            output[strip] = session(**inputs, **_make_coordinates(strip, core))["output"][0]
-    canvas.paint(tile.core, output, target)
+    blocks, count = tile.list_blocks(), session.axes.get("block_count", _MAX_BLOCK_COUNT)
+    results = []
+    for part in np.split(blocks, range(count, len(blocks), count)):
+        outputs = session(**inputs, blocks=pad_array(part, (count,)) if session.axes else part)
+        results.append(outputs["detailed" if detail else "smooth"][0, : len(part)])
 
-
-def _make_coordinates(strip: Window, core: Window) -> Tensors:
-    return {
-        name: np.arange(span.start, span.stop, dtype=np.float32) + parent.start
-        for name, span, parent in zip(("rows", "columns"), strip, core, strict=True)
-    }
-
-
-def _upscale_on_gpu(inputs: Tensors, sessions: StageSessions) -> Array:
-    padding = [(0, 0), *((0, _GPU_WINDOW_SIZE - length) for length in inputs["image"].shape[1:3]), (0, 0)]
-    padded = {"image": np.pad(inputs["image"], padding), "mask": np.pad(inputs["mask"], padding, constant_values=1)}
-    coordinates = np.arange(_GPU_WINDOW_SIZE, dtype=np.float32)
-    session = get_gpu_session(sessions, *inputs["crop"].shape[1:3])
-    return session(**inputs | padded, rows=coordinates, columns=coordinates)["output"][0]
+    pixels = np.empty((len(tile.blocks), BLOCK_SIZE, tile.blocks.shape[1], BLOCK_SIZE, 3), np.uint8)
+    pixels.swapaxes(1, 2)[tile.blocks != 0] = np.concatenate(results).reshape(-1, BLOCK_SIZE, BLOCK_SIZE, 3)
+    core = pixels.reshape(len(pixels) * BLOCK_SIZE, -1, 3)[offset_window(tile.core, tile.core)]
+    canvas.paint(tile.core, core, tile.make_core_mask())

@@ -8,7 +8,7 @@ import numpy as np
 
 from inpaintrt.arrays import Array, Window
 from inpaintrt.pipelines.canvas import Canvas
-from inpaintrt.pipelines.scene.sessions import StageSessions
+from inpaintrt.pipelines.scene.sessions import SceneSessions
 from inpaintrt.pipelines.video.propagator import Propagator
 
 
@@ -22,7 +22,7 @@ class Patch:
 
 
 def attach_patches(
-    canvases: Iterable[Canvas], sessions: StageSessions, lookahead: int
+    canvases: Iterable[Canvas], sessions: SceneSessions, lookahead: int
 ) -> Iterator[tuple[Canvas, Patch]]:
     """Yield each canvas with what at least `lookahead` later frames show. At most twice that many are buffered."""
     block: list[Canvas] = []
@@ -34,7 +34,7 @@ def attach_patches(
     yield from zip(block, _propagate_backwards(block, sessions), strict=True)
 
 
-def _propagate_backwards(block: list[Canvas], sessions: StageSessions) -> list[Patch]:
+def _propagate_backwards(block: list[Canvas], sessions: SceneSessions) -> list[Patch]:
     propagator, patches = Propagator(sessions), []
     for original in reversed(block):
         propagator.propagate_frame(canvas := Canvas(original.pixels, original.hole))

@@ -5,7 +5,7 @@ import cv2
 from inpaintrt.arrays import Array, offset_window
 from inpaintrt.pipelines.alpha import fill_alpha
 from inpaintrt.pipelines.canvas import Canvas
-from inpaintrt.pipelines.scene.pipeline import ScenePipeline
+from inpaintrt.pipelines.scene.tiles import ScenePipeline
 from inpaintrt.pipelines.video.lookahead import Patch
 from inpaintrt.pipelines.video.propagator import Propagator
 from inpaintrt.pipelines.video.state import OBSERVED, ORIGIN, intersect_windows

@@ -6,7 +6,7 @@ import numpy as np
 
 from inpaintrt.arrays import Array, Window, expand_window, get_window_size, offset_window
 from inpaintrt.pipelines.canvas import Canvas
-from inpaintrt.pipelines.scene.sessions import StageSessions
+from inpaintrt.pipelines.scene.sessions import SceneSessions
 from inpaintrt.pipelines.video.cuts import is_scene_cut, make_thumbnail
 from inpaintrt.pipelines.video.motion import interpolate_motion
 from inpaintrt.pipelines.video.regions import WINDOW_MARGIN, find_regions, make_window, move_window
@@ -37,7 +37,7 @@ class _Frame:
 class Propagator:
     """Fills each frame's hole from the frames that it was given before."""
 
-    def __init__(self, sessions: StageSessions) -> None:
+    def __init__(self, sessions: SceneSessions) -> None:
         self._sessions = sessions
         self._previous: _Frame | None = None
         self._trackers: list[PointTracker] = []

@@ -16,12 +16,13 @@ from inpaintrt_train.network import Network, cast_to_weight_dtype
 
 _NOISE_CHANNELS, _NOISE_TILE_SIZE = 8, 64
 _HOLE_KEY_BIAS = -30.0  # added to the attention logit of a key that lies in the hole
+_MIN_WEIGHT = 1e-12  # smaller attention weights give subnormal products, which a CPU computes many times slower
 
 
 def normalize_rms(x: Tensor, dim: int = 1) -> Tensor:
     """Scale to unit root mean square along `dim`. The statistics are FP32, since squares overflow FP16."""
     values = x.float()
-    return (values * ((values * values).mean(dim, keepdim=True) + 1e-4).rsqrt()).to(x.dtype)
+    return (values / ((values * values).mean(dim, keepdim=True) + 1e-4).sqrt()).to(x.dtype)
 
 
 def _upsample(x: Tensor) -> Tensor:
@@ -96,7 +97,7 @@ class MultiScalePatchAttention(nn.Module):
         logits = (keys * scale).transpose(1, 2) @ keys + key_bias.flatten(2).to(keys.dtype)
 
         values = torch.cat([encode(x) for encode, x in zip(self.encoders, features, strict=True)], 1).flatten(2)
-        attended = values @ logits.softmax(-1).to(keys.dtype).transpose(1, 2)
+        attended = values @ logits.softmax(-1).clamp(min=_MIN_WEIGHT).to(keys.dtype).transpose(1, 2)
         parts = attended.unflatten(2, features[-1].shape[2:]).split(self.cell_channels, 1)
         return [decode(part) for decode, part in zip(self.decoders, parts, strict=True)]
 

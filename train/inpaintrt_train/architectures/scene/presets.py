@@ -104,6 +104,7 @@ ARCHITECTURES = (
         create_datasets=create_datasets,
         data_options=("masks",),
         ablations=_ABLATIONS,
+        needs_texture=True,
     ),
     ArchitectureSpec(
         name="scene-attention",

@@ -1,0 +1,89 @@
+"""Crop and frame graphs as PyTorch modules: a scene network with the stages around it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from inpaintrt.artifacts.metadata import GraphInfo
+from inpaintrt.artifacts.stages import Program, Step, make_crop_program, make_frame_program
+from inpaintrt_export.graphs.exportable import ExportableModel
+from inpaintrt_export.graphs.fixed_mask import make_fixed_mask_program
+from inpaintrt_export.graphs.stages import load_stage
+from inpaintrt_train.registry import get_network_architecture
+
+TensorTable = dict[str, Tensor]
+# Takes a step with its module, inputs and the prefix of its tensors' names, and returns its outputs by name.
+StepRunner = Callable[[Step, Any, TensorTable, str], TensorTable]
+
+
+def run_step(step: Step, module: Any, inputs: TensorTable, prefix: str) -> TensorTable:
+    return dict(zip(module.outputs, module(**inputs), strict=True))
+
+
+class ComposedGraph(nn.Module):
+    """Runs `program` on the modules of its stages, and on `graphs` for the other steps."""
+
+    outputs = ("output",)
+
+    def __init__(self, program: Program, graphs: Mapping[str, nn.Module]) -> None:
+        super().__init__()
+        self.program, names = program, dict.fromkeys(step.stage for step in program.steps)
+        self.graphs: Any = nn.ModuleDict({x: graphs[x] if x in graphs else load_stage(x).module for x in names})
+        for step in program.steps:
+            for name, value in step.inputs.items():
+                if not isinstance(value, str):
+                    self.register_buffer(f"{step.scope}/{name}", torch.tensor(value), persistent=False)
+
+    def forward(self, image: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
+        return (self.run_steps({"image": image} | ({} if mask is None else {"mask": mask}), run_step)["output"],)
+
+    def list_tensors(self, prefix: str = "") -> list[str]:
+        """Return the names that the steps' outputs have in the composed ONNX graph."""
+        names = []
+        for step in self.program.steps:
+            if isinstance(module := self.graphs[step.stage], ComposedGraph):
+                names += module.list_tensors(self.program.get_prefix(step.scope))
+            names += [f"{prefix}{step.scope}/{name}" for name in module.outputs]
+        return names
+
+    def run_steps(self, inputs: TensorTable, run: StepRunner, prefix: str = "") -> TensorTable:
+        """Return `output`, and the steps' tensors under the names that they have in the composed ONNX graph."""
+        tensors = inputs | dict(self.named_buffers(recurse=False))
+        for step in self.program.steps:
+            arguments = {x: tensors[y if isinstance(y, str) else f"{step.scope}/{x}"] for x, y in step.inputs.items()}
+            if isinstance(module := self.graphs[step.stage], ComposedGraph):
+                outputs = module.run_steps(arguments, run, inner_prefix := self.program.get_prefix(step.scope))
+                tensors = {inner_prefix + name: tensor for name, tensor in outputs.items()} | tensors
+            else:
+                outputs = run(step, module, arguments, f"{prefix}{step.scope}/")
+            tensors |= {f"{step.scope}/{name}": outputs[name] for name in module.outputs}
+        return tensors | {"output": outputs["output"]}
+
+
+def list_stages(network: ExportableModel, texture: bool) -> tuple[str, ...]:
+    """Return the `stages` of the crop graph of `network`."""
+    if texture and get_network_architecture(network.module.network).needs_texture:
+        return "margin", "texture"
+    return ("margin", "blend", "detail") if texture else ("margin", "blend")
+
+
+def get_frame_program(info: GraphInfo, crop: GraphInfo) -> Program:
+    """Return the program of the frame graph `info` around the crop graph `crop`, both of this release."""
+    if info.fixed_mask:
+        return make_fixed_mask_program(crop, info.get_fixed_mask())
+    return make_frame_program(info, f"{info.stages[1]}/fill")
+
+
+def compose_model(network: ExportableModel, info: GraphInfo) -> ExportableModel:
+    """Return the crop or frame graph around `network` that has the contract `info`."""
+    crop, smooth = (
+        ComposedGraph(make_crop_program(texture), {"network": network.module})
+        for texture in ("texture" in info.stages, False)
+    )
+    if info.frame_size:
+        program = get_frame_program(info, replace(network.info, stages=info.stages))
+        return ExportableModel(ComposedGraph(program, {"crop": crop, "smooth": smooth}).eval(), info)
+    return ExportableModel(crop.eval(), info)

@@ -1,0 +1,67 @@
+"""Simplifying a graph whose input shapes are all fixed, so that each remaining node is a kernel that does work."""
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from inpaintrt_export.passes.graph.editing import Editor, get_attribute, get_operands, get_producer, list_nodes
+from inpaintrt_export.passes.graph.simplify import remove_dead_code
+from inpaintrt_export.verification.runner import GraphRunner
+
+_VIEWS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
+
+
+def _fold_constants(model: ir.Model) -> None:
+    """Replace all that depends only on shapes and initializers. One run finds the values, without shape inference."""
+    graph = model.graph
+    variables = set(graph.inputs)
+    for node in graph:
+        if node.op_type not in ("Shape", "Size") and variables.intersection(node.inputs):
+            variables.update(node.outputs)
+    operands = (value for node in graph if node.outputs[0] in variables for value in get_operands(node))
+    constants = {value: producer for value in operands if value not in variables and (producer := value.producer())}
+    zeros = {str(x.name): np.zeros(x.shape.numpy(), x.dtype.numpy()) for x in graph.inputs if x.shape and x.dtype}
+    arrays = GraphRunner(model, extra_outputs=[str(value.name) for value in constants])(zeros)
+    for value, producer in constants.items():
+        value.replace_all_uses_with(Editor(producer).add_constant(arrays[str(value.name)]))
+    remove_dead_code(model)
+
+
+def _find_equal_value(node: ir.Node) -> ir.Value | None:
+    """Return an earlier value that equals the output of `node`, if there is one."""
+    source, output = get_operands(node)[0], node.outputs[0]
+    if node.op_type == "Transpose" and (first := get_producer(source, "Transpose")):
+        order = np.take(get_attribute(first, "perm"), get_attribute(node, "perm"))
+        return first.inputs[0] if (np.diff(order) > 0).all() else None
+    is_same_type = output.shape is not None and (source.shape, source.dtype) == (output.shape, output.dtype)
+    return source if is_same_type and node.op_type in (*_VIEWS, "Cast", "Identity", "Pad", "Expand") else None
+
+
+def _remove_copies(graph: ir.Graph) -> None:
+    stage_outputs: set[str | None] = set()
+    for node in list_nodes(graph):
+        output = node.outputs[0]
+        if node.op_type in _VIEWS and (first := get_producer(node.inputs[0], *_VIEWS)) and output.shape is not None:
+            node.op_type = "Reshape"
+            node.attributes.clear()
+            node.replace_input_with(0, first.inputs[0])
+            Editor(node).set_input(1, np.array(output.shape.numpy(), np.int64))
+        if not output.is_graph_output() and (equal := _find_equal_value(node)):
+            output.replace_all_uses_with(equal)
+            # A stage's output keeps its name, by which `verify` finds it.
+            if node.name == f"{output.name}/cast" and equal.name not in stage_outputs and equal.producer():
+                equal.name, output.name = output.name, equal.name
+                stage_outputs.add(equal.name)
+
+
+def simplify_static_graph(model: ir.Model) -> None:
+    """Rewrite `model` in place. It keeps its function."""
+    _fold_constants(model)
+    for value in (value for node in model.graph for value in node.outputs if not value.is_graph_output()):
+        value.shape = None
+    common.ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    _remove_copies(model.graph)
+    remove_dead_code(model)
+    common.DeduplicateInitializersPass(size_limit=1 << 20)(model)
+    common.CommonSubexpressionEliminationPass()(model)
+    remove_dead_code(model)
