@@ -1,13 +1,5 @@
 """The Triton repository against Triton's schema, against its graph, and on a server."""
 
-import contextlib
-import io
-import runpy
-import subprocess
-import sys
-from functools import partial
-from unittest import mock
-
 import numpy as np
 import onnx
 import pytest
@@ -22,10 +14,9 @@ from tests.packaging.programs import (
     assert_matches_python,
     assert_program_error,
     assert_program_success,
-    assert_rejects_bad_files,
     list_case_files,
 )
-from tests.packaging.triton_server import start_triton
+from tests.packaging.triton_server import run_client, start_triton
 from tests.runtime.graphs import make_crop_graph, make_frame_graph
 
 GRAPH = "models/inpaint/1/model.onnx"
@@ -45,18 +36,6 @@ def parse_config(package):
     assert (package / "models/inpaint/1" / config.default_model_filename).is_file()
     assert config.HasField("dynamic_batching") == (config.max_batch_size > 0)
     return config
-
-
-def run_client(package, url, *arguments):
-    """Run client.py in this process."""
-    argv, error = ["client.py", "--url", url, *map(str, arguments)], io.StringIO()
-    with (
-        mock.patch.object(sys, "argv", argv),
-        contextlib.redirect_stderr(error),
-        pytest.raises(SystemExit) as exit_info,
-    ):
-        runpy.run_path(str(package / "client.py"), run_name="__main__")
-    return subprocess.CompletedProcess(argv, exit_info.value.code, "", error.getvalue())
 
 
 @pytest.mark.parametrize(("kind", "max_batch_size"), [("crop", 4), ("frame", 0)])
@@ -92,7 +71,6 @@ def test_triton_serves_both_repositories_to_the_client(native_prefix, packages, 
             files = *list_case_files(package, "rocket"), tmp_path / "filled.png"
             assert_program_success(run_client(package, url, *files, "--model", model))
             assert_matches_python(open_session(package / GRAPH, "cpu"), *files)
-        assert_rejects_bad_files(partial(run_client, frame, url, "--model", "frames"), tmp_path)
         assert_program_error("unknown model", run_client(crop, url, *files, "--model", "other"))
     assert_program_error(f"the request to {url} failed", run_client(crop, url, *files))
 

@@ -1,17 +1,23 @@
 """NVIDIA's Triton server, from the nvidia-pytriton wheel, on the loopback interface."""
 
+import contextlib
+import io
 import os
+import runpy
 import shutil
 import socket
 import subprocess
+import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
+
+import pytest
 
 _TIMEOUT_SECONDS = 60
 
 
-@contextmanager
+@contextlib.contextmanager
 def start_triton(prefix, repositories, backend_directory):
     """Serve `repositories`, and yield the gRPC address. `backend_directory` is created."""
     root = prefix / "lib/python3.12/site-packages/pytriton/tritonserver"
@@ -20,6 +26,9 @@ def start_triton(prefix, repositories, backend_directory):
     for file in (*root.glob("backends/python/*.*"), root / "python_backend_stubs/3.12/triton_python_backend_stub"):
         shutil.copy(file, backend_directory / "python")
     shutil.copy(Path(__file__).with_name("substitute_backend.py"), backend_directory / "onnxruntime/model.py")
+    library, source = backend_directory / "state/libtriton_state.so", Path(__file__).with_name("state_backend.c")
+    library.parent.mkdir()
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 
@@ -48,3 +57,15 @@ def start_triton(prefix, repositories, backend_directory):
                 process.wait(_TIMEOUT_SECONDS)
             finally:
                 process.kill()
+
+
+def run_client(package, url, *arguments):
+    """Run client.py in this process, on the arguments that are not None."""
+    argv, error = ["client.py", "--url", url, *map(str, filter(None, arguments))], io.StringIO()
+    with (
+        mock.patch.object(sys, "argv", argv),
+        contextlib.redirect_stderr(error),
+        pytest.raises(SystemExit) as exit_info,
+    ):
+        runpy.run_path(str(package / "client.py"), run_name="__main__")
+    return subprocess.CompletedProcess(argv, exit_info.value.code, "", error.getvalue())

@@ -13,10 +13,12 @@ def package(
     model: Annotated[str, Argument(help="scene, an ONNX file or, for triton, a TensorRT engine.")],
     out: Annotated[Path, Option("--out", "-o", help="A new directory, or an unedited package to replace.")],
     package_format: Annotated[
-        Literal["triton", "cpp"], Option("--format", help="A Triton model repository, or a CMake project.")
+        Literal["triton", "cpp", "gstreamer"],
+        Option("--format", help="A Triton model repository, a C++ sample, or a GStreamer element."),
     ],
     frame: Annotated[
-        str | None, Option(metavar="WxH", help="Package a frame graph of this size. For cpp, 1920x1080 by default.")
+        str | None,
+        Option(metavar="WxH", help="Package a frame graph of this size. Except for triton, 1920x1080 by default."),
     ] = None,
     precision: Annotated[
         Literal["fp32", "fp16"] | None, Option(help="Of a shipped model: fp32 (the default) for CPUs, fp16 for GPUs.")
@@ -25,7 +27,7 @@ def package(
         Path | None, Option(help="The ONNX file that an engine was built from, unless that is a shipped model.")
     ] = None,
 ) -> None:
-    """Write a directory that deploys a scene model on Triton or in C++, with reference outputs for verify."""
+    """Write a directory that deploys a scene model on Triton, in C++ or in GStreamer, with reference outputs."""
     from inpaintrt.packaging.writer import write_package
 
     packaged = write_package(model, out, package_format, parse_frame_shape(frame) if frame else None, precision, source)

@@ -18,7 +18,7 @@ Files = dict[str, bytes]  # contents, by POSIX path relative to the package
 class Manifest:
     """Paths are relative to the package."""
 
-    format: str  # "triton" or "cpp"
+    format: str  # "triton", "cpp" or "gstreamer"
     model: str
     reference_backend: str  # the backend that computed the reference outputs
     cases: list[str]  # the reference directories of the whole graph

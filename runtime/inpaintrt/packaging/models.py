@@ -9,6 +9,7 @@ from inpaintrt.artifacts.engines import Engine, load_engine
 from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_graph_bytes, read_info
 from inpaintrt.backends.shapes import ShapeRange, get_shape_limits
 from inpaintrt.errors import InputError, format_install_hint
+from inpaintrt.packaging.nv12 import takes_nv12
 
 _DEFAULT_FRAME_SHAPE = InputShape(1, 1080, 1920)
 
@@ -25,6 +26,9 @@ class PackagedModel:
     @property
     def shape_range(self) -> ShapeRange:
         """The shapes that the deployment takes: for an engine, those of its first optimization profile."""
+        if size := self.info.frame_size:  # an NV12 tensor has more rows than its frame
+            shape = InputShape(self.info.get_fixed_axes()["N"], size[1], size[0])
+            return shape, shape
         if self.engine:
             return self.engine.profiles[0].min_shape, self.engine.profiles[0].max_shape
         return get_shape_limits(self.info, {})
@@ -32,6 +36,7 @@ class PackagedModel:
     def describe(self) -> str:
         info, (min_shape, max_shape) = self.info, self.shape_range
         kind = "frame graph" if info.frame_size else "crop graph" if info.stages else "network without stages"
+        kind = "NV12 " * takes_nv12(info) + ("stream graph" if "state" in info.inputs else kind)
         sizes = " to ".join(dict.fromkeys(map(format_size, (min_shape, max_shape))))
         kind += " with a fixed mask" * bool(info.fixed_mask)
         engine = f", as a {self.engine.tensorrt} engine for {self.engine.gpu}" if self.engine else ""
@@ -62,7 +67,7 @@ def resolve_model(
         )
     if engine:
         if needs_frame:
-            raise InputError(f"{model} is an engine, and the C++ project runs ONNX Runtime: name the ONNX file")
+            raise InputError(f"{model} is an engine, and the C++ projects run ONNX Runtime: name the ONNX file")
         _check_engine(engine, path, frame_shape)
         return PackagedModel(_read_source_graph(engine, path, source), engine)
     if source:

@@ -10,7 +10,8 @@ from inpaintrt.backends.session import InferenceSession
 from inpaintrt.checks import Comparison, Report
 from inpaintrt.errors import DamagedArtifactError
 from inpaintrt.packaging.manifest import read_manifest
-from inpaintrt.packaging.references import read_reference, select_network_outputs
+from inpaintrt.packaging.nv12 import unpack_nv12
+from inpaintrt.packaging.references import read_reference, run_frames, select_network_outputs
 
 
 def verify_package(directory: Path, backend: str = "auto") -> Report:
@@ -29,13 +30,13 @@ def verify_package(directory: Path, backend: str = "auto") -> Report:
         raise DamagedArtifactError(f"{path} is missing: copy or package it again")
 
     def run_cases(session: InferenceSession, cases: list[str], expected_name: str = "output") -> Iterator[Comparison]:
-        for case in cases:
-            image, mask, expected = (
-                read_reference(directory, manifest, case, x) for x in ("image", "mask", expected_name)
-            )
-            actual = session(image=image, mask=mask)
-            inputs, outputs = {"mask": actual.pop("hole", mask)}, {"output": expected.reshape(actual["output"].shape)}
-            yield Comparison(session.info, model.backend, Path(case).name, inputs, actual, outputs)
+        frames = [{x: read_reference(directory, manifest, case, x) for x in ("image", "mask")} for case in cases]
+        for case, inputs, actual in zip(cases, frames, run_frames(session, frames), strict=True):
+            expected = read_reference(directory, manifest, case, expected_name).reshape(actual["output"].shape)
+            mask = actual.pop("hole", inputs["mask"])
+            if expected.ndim == 3:
+                actual["output"], expected = unpack_nv12(actual["output"]), unpack_nv12(expected)
+            yield Comparison(session.info, model.backend, Path(case).name, {"mask": mask}, actual, {"output": expected})
 
     with closing(open_model(path, backend)) as model:
         report.checks.extend(x.check_finished_image() for x in run_cases(model.main, manifest.cases))

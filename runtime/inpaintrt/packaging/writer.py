@@ -18,7 +18,7 @@ from inpaintrt.pipelines.scene.upscaling import get_cpu_backend
 def write_package(
     model: str | Path,
     output_directory: Path,
-    package_format: Literal["triton", "cpp"],
+    package_format: Literal["triton", "cpp", "gstreamer"],
     frame_shape: InputShape | None = None,
     precision: str | None = None,
     source: Path | None = None,
@@ -28,9 +28,9 @@ def write_package(
     Args:
         model: A shipped scene model's name, an ONNX file or, for "triton", a TensorRT engine.
         output_directory: A new or empty directory, or an unedited package, which is replaced.
-        package_format: "triton" for a model repository, or "cpp" for a CMake project.
-        frame_shape: The shape of the frame graph to compose. By default "triton" serves `model` as it is, and "cpp"
-            composes one for 1920x1080 unless `model` is a frame graph.
+        package_format: "triton" for a model repository, "cpp" for a C++ sample, or "gstreamer" for an element.
+        frame_shape: The shape of the frame graph to compose. By default "triton" serves `model` as it is, and the
+            other formats compose one for 1920x1080 unless `model` is a frame graph.
         precision: "fp32" (the default) or "fp16", for a shipped model.
         source: The ONNX file that an engine was built from, unless that is a shipped model.
 
@@ -38,12 +38,12 @@ def write_package(
         InputError: An argument is unsuitable, or `model` is damaged. Nothing is written.
     """
     check_replaceable(output_directory)
-    packaged = resolve_model(model, frame_shape, precision, source, needs_frame=package_format == "cpp")
+    packaged = resolve_model(model, frame_shape, precision, source, needs_frame=package_format != "triton")
     if package_format == "triton":
         model_path, files = make_repository(packaged)
     else:
         model_path, files = "model.onnx", {"model.onnx": packaged.graph}
-    files |= render_templates(package_format, description=packaged.describe())
+    files |= render_templates(package_format, packaged)
 
     backend = get_cpu_backend()  # never a GPU, which is what the references check
     cases, references = compute_references(packaged.graph, packaged.shape_range, backend, not packaged.engine)

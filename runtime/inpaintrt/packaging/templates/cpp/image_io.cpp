@@ -19,7 +19,7 @@
 
 using Bytes = std::string_view;
 
-static std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path) {
     std::ifstream file(path, std::ios::binary);
     if (!file) throw std::runtime_error("cannot read " + path + ": " + std::strerror(errno));
     std::ostringstream bytes;

@@ -1,4 +1,4 @@
-// PNG and JPEG files. A program that has its frames in memory does not need this part.
+// Reading and writing PNG and JPEG files.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,7 @@ struct Image {
 };
 
 // Each function throws std::runtime_error, with a message that names the file. Reading applies EXIF orientation.
+std::string read_file(const std::string& path);
 Image read_rgb(const std::string& path);
 // 255 where a PNG is above its background or a JPEG is above half of its contrast, and 0 elsewhere.
 Image read_mask(const std::string& path);
