@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import onnx
+
 from inpaintrt.arrays import Array
 from inpaintrt.artifacts.bundles import SHIPPED_GRAPHS, list_graphs, write_model_atomically
 from inpaintrt.artifacts.composition import compose_crop_graph, compose_program
@@ -55,8 +57,10 @@ def _trace_graph(exportable: ExportableModel, precision: str, stages: tuple[str,
     """Return the graph with `stages`. A shipped checkpoint's is the shipped graph, which saves tracing it."""
     info = replace(exportable.info, precision=precision, stages=stages)
     for graph in (graph for name in SHIPPED_GRAPHS for graph in list_graphs(name, precision)):
-        if read_info(graph) == info:
-            return read_graph_bytes(graph)
+        shipped = read_info(graph)
+        if shipped.stages[:2] == stages[:2] and replace(shipped, stages=stages) == info:  # "detail" has no nodes
+            onnx.helper.set_model_props(model := onnx.load_from_string(read_graph_bytes(graph)), info.to_metadata())
+            return model.SerializeToString()
     network = serialize_onnx(optimize_for_inference(exportable, precision))
     return compose_crop_graph(network, stages) if stages else network
 

@@ -30,7 +30,9 @@ def ship_network(name: str, network: ExportableModel) -> None:
         graph = compose_crop_graph(graph, list_stages(network, True)) if network.info.task == "scene" else graph
         models[precision] = onnx.load_from_string(graph)
     half = {tensor.name: tensor for tensor in models["fp16"].graph.initializer}
-    shared = {tensor.name: tensor for tensor in models["fp32"].graph.initializer if half.get(tensor.name) == tensor}
+    # Without the tracer's small constants, the large file stays the same until the checkpoint changes.
+    large = (tensor for tensor in models["fp32"].graph.initializer if len(tensor.raw_data) >= 4096)
+    shared = {x.name: x for x in sorted(large, key=lambda tensor: tensor.name) if half.get(x.name) == x}
     weights = onnx.ModelProto(graph=onnx.GraphProto(initializer=shared.values()))
     for model in models.values():
         own = [tensor for tensor in model.graph.initializer if tensor.name not in shared]

@@ -28,7 +28,7 @@ from tests.runtime.graphs import make_frame_graph
 
 STORED = Path(__file__).parent / "stored" / "0.3.0"
 STORED_0_4_0 = STORED.with_name("0.4.0")
-CHECKPOINT = Path(__file__).parents[1] / "train/stored/713bd1f/scene-edge/generator.safetensors"
+CHECKPOINT = Path(__file__).parents[1] / "train/stored/713bd1f/scene-paper/generator.safetensors"
 
 
 @pytest.fixture

@@ -84,4 +84,7 @@ def test_a_small_object_that_touches_the_hole_is_not_cloned(each_scene, scale):
     image = (grain[..., None] + (70, 120, 50)).astype(np.uint8)
     cv2.circle(image, (66 * scale, 120 * scale), 13 * scale, (240,) * 3, -1)
     mask = cv2.circle(np.zeros(image.shape[:2], np.uint8), (128 * scale,) * 2, 55 * scale, 255, -1)
-    assert cv2.blur(each_scene(image, mask), (3, 3))[:, 110 * scale :, 2].max() < 85
+    own, filled = (
+        abs(cv2.Laplacian(x[:, 100 * scale :, 1], cv2.CV_32F)).max() for x in (image, each_scene(image, mask))
+    )
+    assert filled < 2.5 * own, "the object's outline was copied"

@@ -70,7 +70,8 @@ def _list_blocks(coverage: Tensor, occupied: Tensor, slots: Tensor) -> Tensor:
     ranks = ((selected.cumsum(2) + (row_counts.cumsum(1) - row_counts)) * selected).flatten(1)
     ranks = ranks * (ranks <= slots[-1:] + 1).float()  # 0 is a spare slot for all the other blocks
     indices = make_range(ranks.shape[1], ranks).expand_as(ranks)
-    return F.pad(slots * 0 + ranks[:, :1] * 0, (1, 0)).scatter(1, ranks.long(), indices)[:, 1:]
+    scattered = F.pad(indices * 0, (1, 0)).scatter(1, ranks.long(), indices)
+    return F.pad(scattered, (-1, slots.shape[0] - ranks.shape[1]))
 
 
 class PlacementStage(nn.Module):
@@ -104,7 +105,8 @@ class PlacementStage(nn.Module):
         maps = (((ends - shown) * BLOCK_SIZE)[..., None] + shown[..., None] * steps).flatten(3) / scale - 0.5
         positions = (samples.flatten() * scale).floor()
         blocks = (positions / BLOCK_SIZE).floor()
-        skipped = (ends[..., None, :] <= blocks[..., None]).float().sum(4) - blocks
+        shown_lines = (ends[..., None, :] <= lines[:, None]).float().sum(4)
+        skipped = shown_lines.gather(3, torch.minimum(blocks, lines[-1:]).long()) - torch.minimum(blocks, lines[-1:])
         limits = get_size(mask.permute(0, 3, 1, 2))[:, None]
         x, y = torch.minimum(positions + skipped * BLOCK_SIZE, limits - 1).unbind(2)
         y = y + frames[:, None, None] * limits[1]

@@ -27,11 +27,13 @@ from inpaintrt_export.graphs.sampling import scatter_pixels
 
 _LATTICE_SIZE = 16
 _AMPLITUDE_WEIGHT, _DISTANCE_WEIGHT, _NOISE_WEIGHT, _HOLE_WEIGHT = 12.0, 30.0, 8.0, 1000.0  # in grey levels
+_RANGE_WEIGHT, _MAX_RANGE_RATIO = 0.3, 2.5
+_MAX_CONTRAST_RATIO = 1.8  # of a source over the fill, at which the copy has faded out
 _MIN_COVERAGE = 0.75  # of a cell; a thinner hole is more accurate without detail
-_AMPLITUDE_GAIN = 1.7  # a fill is smoother than what it stands for
-_SHARPNESS = 1.2  # the gain of an unsharp mask, which makes up for the interpolation
+_EXTRA_GAIN, _GAIN_RANGE = 1.5, (0.7, 1.7)  # of a fill's amplitude
+_SHARPNESS = 2.0  # of an unsharp mask, for each unit by which a fill's amplitude is raised
 _MAX_STEP = 0.8  # tile pixels per photo pixel, above which a tile is not sharpened
-_PEAK_PER_AMPLITUDE, _MIN_PEAK = 3.0, 2.0  # a copy is clipped to the fill's own contrast, which mutes stray edges
+_PEAK_PER_AMPLITUDE, _MIN_PEAK = 1.8, 2.0  # a copy is clipped to the fill's own contrast, which mutes stray edges
 
 
 def _make_grid(maps: Tensor, planes: Tensor, tiles: Tensor, positions: Tensor) -> Tensor:
@@ -90,19 +92,35 @@ class DetailMatcher(nn.Module):
         edges = F.conv2d(F.pad(planes[:, 1:2], (1, 1, 1, 1), "replicate"), self.filters, stride=2)
         energy = F.avg_pool2d(edges * edges, 2)
         colors, coverage = (pool_to_lattice(x, _LATTICE_SIZE) for x in (planes, hole))
-        amplitudes = pool_to_lattice(energy, _LATTICE_SIZE, 2).sqrt() * (1 + coverage * (_AMPLITUDE_GAIN - 1))
-        features = torch.cat([colors, amplitudes.sqrt() * _AMPLITUDE_WEIGHT], 1).flatten(2)
+        amplitudes, is_near = pool_to_lattice(energy, _LATTICE_SIZE, 2).sqrt(), dilate(coverage, 1)
+
+        # A fill is usually smoother than what it stands for: by as much as it is smoother than its surroundings.
+        weights = torch.cat([is_near * (1 - coverage), coverage], 1)
+        sums = (amplitudes.mean(1, keepdim=True).sqrt() * weights).sum((2, 3), keepdim=True)
+        around, inside = ((sums + 1e-3) / (weights.sum((2, 3), keepdim=True) + 1e-3)).square().chunk(2, 1)
+        gain = (around / inside * _EXTRA_GAIN).clamp(*_GAIN_RANGE)
+        amplitudes = amplitudes * (1 + coverage * (gain - 1))
+
+        # A source whose range of brightness, with its border, far exceeds the cell's own shows an object's outline.
+        green = resize(F.avg_pool2d(planes[:, 1:2], 4), 4 * _LATTICE_SIZE)
+        own_range, source_range = (
+            (F.max_pool2d(green, 4 + 2 * x, 4, x) + F.max_pool2d(-green, 4 + 2 * x, 4, x)).flatten(2) for x in (0, 2)
+        )
+        parts = [colors.flatten(2), source_range * _RANGE_WEIGHT, amplitudes.flatten(2).sqrt() * _AMPLITUDE_WEIGHT]
+        features = torch.cat(parts, 1)
         distances = torch.linalg.vector_norm(features[..., None] - features[:, :, None], 2, 1)
+        distances = torch.maximum(distances, source_range - _MAX_RANGE_RATIO * own_range.transpose(1, 2))
         sources = (distances + self.bias + coverage.flatten(2) * _HOLE_WEIGHT).argmin(2)[:, None]
 
         lines = (make_range(_LATTICE_SIZE, maps) + 0.5) * (get_size(planes)[:, None] / _LATTICE_SIZE)
         x, y = (maps[:, :, None] < lines[..., None]).float().sum(3, keepdim=True).chunk(2, 1)
         points = torch.cat(torch.broadcast_tensors(x.transpose(2, 3), y), 1).flatten(2)
         offsets = (points.gather(2, sources.expand_as(points)) - points).unflatten(2, coverage.shape[2:])
-        is_thick = (dilate(coverage, 1) > _MIN_COVERAGE).float()
+        is_thick = (is_near > _MIN_COVERAGE).float()
         is_downscaled = ((maps[..., 1:] - maps[..., :-1]).amax((1, 2), keepdim=True) < _MAX_STEP).float()
-        field = torch.cat([offsets, is_thick, is_downscaled[..., None] * _SHARPNESS * is_thick], 1)
-        return field, box_blur(energy.mean(1, keepdim=True).sqrt()) * _PEAK_PER_AMPLITUDE + _MIN_PEAK
+        field = torch.cat([offsets, is_thick, is_downscaled[..., None] * (gain - 1).relu() * _SHARPNESS * is_thick], 1)
+        expected = energy.mean(1, keepdim=True).sqrt() * (1 + F.avg_pool2d(hole, 4) * (gain - 1))
+        return field, box_blur(expected) * _PEAK_PER_AMPLITUDE + _MIN_PEAK
 
 
 class UpscaleStage(nn.Module):
@@ -131,7 +149,9 @@ class UpscaleStage(nn.Module):
         positions = _list_positions(corners + offsets[0].transpose(0, 1), photo)
         copied = F.embedding(_index_pixels(positions, owners, photo, photo.shape[3]), photo.reshape(-1, 1))
         source_grid = _make_grid(maps, planes, tiles, positions)
-        detail, limits = copied.flatten(1) - _sample_tiles(green, source_grid), _sample_tiles(limits, grid)
+        detail = copied.flatten(1) - _sample_tiles(green, source_grid)
+        limits, source_limits = _sample_tiles(limits, grid), _sample_tiles(limits / _MAX_CONTRAST_RATIO, source_grid)
+        limits = torch.minimum(limits, (3 * (limits - source_limits)).relu())
 
         # No source may have hole, or lie among the lines that its tile leaves out, where it has no extent.
         ends = (positions[..., :: BLOCK_SIZE - 1] / BLOCK_SIZE).floor()

@@ -47,11 +47,11 @@ def _generate_frame_cases(info: GraphInfo, photos: dict[str, Array]) -> Iterator
         frame, (y, x) = resize(photo, width, height), rng.uniform(0.2, 0.8, 2) * (height, width)
         disc = np.hypot(rows - y, columns - x) < max(min(height, width) / 5, 1)
         yield name, make_case(frame, disc if index % 2 else (abs(rows - columns / 2) < 3) | (rows + columns < 40))
-    quarter = 4 * columns[..., None] // width
-    extremes = np.select([quarter == 0, quarter == 1, quarter == 2], [255, 0, _make_checkerboard(height, width)], frame)
+    quarter, board = 4 * columns[..., None] // width, _make_checkerboard(height, width)
+    extremes = np.select([quarter == 0, quarter == 1, quarter == 2], [frame | 255, frame & 0, board], frame)
     hole = (abs(columns % (width / 4) - width / 8) < 30) & ((abs(rows - height / 2) < 20) | (rows < 12))
     hole[-1, -1] = True
-    yield "white, black, checkerboard, border and one hole pixel", make_case(extremes.astype(np.uint8), hole)
+    yield "white, black, checkerboard, border and one hole pixel", make_case(extremes, hole)
     if not info.fixed_mask:
         yield "one known pixel", make_case(frame, (rows != height // 3) | (columns != width // 3))
 

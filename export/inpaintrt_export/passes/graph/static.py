@@ -34,17 +34,25 @@ def _find_equal_value(node: ir.Node) -> ir.Value | None:
         order = np.take(get_attribute(first, "perm"), get_attribute(node, "perm"))
         return first.inputs[0] if (np.diff(order) > 0).all() else None
     is_same_type = output.shape is not None and (source.shape, source.dtype) == (output.shape, output.dtype)
-    return source if is_same_type and node.op_type in (*_VIEWS, "Cast", "Identity", "Pad", "Expand") else None
+    return source if is_same_type and node.op_type in ("Reshape", "Cast", "Identity", "Pad", "Expand") else None
+
+
+def _is_view(node: ir.Node) -> bool:
+    """Whether `node` only changes the shape, as a transpose of axes of size 1 does."""
+    if node.op_type != "Transpose" or (shape := get_operands(node)[0].shape) is None:
+        return node.op_type in _VIEWS
+    return bool((np.diff([axis for axis in get_attribute(node, "perm") if shape[axis] != 1]) > 0).all())
 
 
 def _remove_copies(graph: ir.Graph) -> None:
     stage_outputs: set[str | None] = set()
     for node in list_nodes(graph):
         output = node.outputs[0]
-        if node.op_type in _VIEWS and (first := get_producer(node.inputs[0], *_VIEWS)) and output.shape is not None:
+        if _is_view(node) and output.shape is not None:
             node.op_type = "Reshape"
             node.attributes.clear()
-            node.replace_input_with(0, first.inputs[0])
+            if first := get_producer(node.inputs[0], "Reshape"):
+                node.replace_input_with(0, first.inputs[0])
             Editor(node).set_input(1, np.array(output.shape.numpy(), np.int64))
         if not output.is_graph_output() and (equal := _find_equal_value(node)):
             output.replace_all_uses_with(equal)

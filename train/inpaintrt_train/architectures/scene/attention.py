@@ -65,15 +65,20 @@ class MultiHeadAttention(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.head_shape = (channels // HEAD_CHANNELS, HEAD_CHANNELS)
         self.qkv = make_conv(channels, 3 * channels, 1)
         self.project = zero_initialize(make_conv(channels, channels, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.qkv(normalize_rms(x)).flatten(2).transpose(1, 2)
-        query, key, value = (part.unflatten(2, self.head_shape).transpose(1, 2) for part in tokens.chunk(3, 2))
-        heads = F.scaled_dot_product_attention(normalize_rms(query, 3), normalize_rms(key, 3), value, scale=0.2)
-        return x + self.project(heads.transpose(1, 2).flatten(2).transpose(1, 2).unflatten(2, x.shape[2:]))
+        tokens = (
+            self.qkv(normalize_rms(x))
+            .flatten(2)
+            .unflatten(1, (self.qkv.out_channels // HEAD_CHANNELS, HEAD_CHANNELS))
+            .transpose(2, 3)
+        )
+        query_key, value = tokens.contiguous().split(2 * tokens.shape[1] // 3, 1)  # [N,heads,positions,HEAD_CHANNELS]
+        query, key = normalize_rms(query_key, 3).chunk(2, 1)
+        heads = F.scaled_dot_product_attention(query, key, value, scale=0.2)
+        return x + self.project(heads.transpose(2, 3).reshape(x.shape))
 
 
 class MultiScalePatchAttention(nn.Module):
