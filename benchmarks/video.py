@@ -17,7 +17,7 @@ from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.files import find_images
 
 _CLIPS_PER_KIND = 3
-_SCORED_INDICES = range(2, FRAME_COUNT, 4)
+SCORED_INDICES = range(2, FRAME_COUNT, 4)
 _LOOKAHEAD = 24
 
 
@@ -47,7 +47,7 @@ def filter_with_ffmpeg(frames: list[Array], mask: Array) -> Array:
     return np.array([cv2.cvtColor(cv2.merge(list(x)), cv2.COLOR_YCrCb2RGB) for x in output.reshape(-1, 3, *mask.shape)])
 
 
-def _measure_flicker(results: list[Array], mask: Array) -> float:
+def measure_flicker(results: list[Array], mask: Array) -> float:
     """The mean change between frames in the hole, over that within 16 px around it."""
     changes = np.abs(np.diff(np.array(results, np.float32), axis=0))
     around = changes[:, cv2.dilate(mask, np.ones((33, 33))) > mask].mean()
@@ -60,31 +60,31 @@ def _score_clip(name: str, clip: Clip, inpainter: Inpainter) -> tuple[dict[str, 
     causal = list(VideoInpainter(inpainter).fill_frames(pairs))
     ahead = list(VideoInpainter(inpainter).fill_frames(pairs, lookahead=_LOOKAHEAD))
     methods = {
-        "frame_by_frame": {i: inpainter(*pairs[i]) for i in _SCORED_INDICES},
-        "video": {i: causal[i] for i in _SCORED_INDICES},
-        "lookahead": {i: ahead[i] for i in _SCORED_INDICES},
-        "telea": {i: fill_with_telea(*pairs[i]) for i in _SCORED_INDICES},
+        "frame_by_frame": {i: inpainter(*pairs[i]) for i in SCORED_INDICES},
+        "video": {i: causal[i] for i in SCORED_INDICES},
+        "lookahead": {i: ahead[i] for i in SCORED_INDICES},
+        "telea": {i: fill_with_telea(*pairs[i]) for i in SCORED_INDICES},
     }
     if is_fixed and shutil.which("ffmpeg"):
-        filtered = filter_with_ffmpeg([clip.frames[i] for i in _SCORED_INDICES], clip.masks[0])
-        methods["delogo"] = dict(zip(_SCORED_INDICES, filtered, strict=True))
+        filtered = filter_with_ffmpeg([clip.frames[i] for i in SCORED_INDICES], clip.masks[0])
+        methods["delogo"] = dict(zip(SCORED_INDICES, filtered, strict=True))
     scores = {method: compute_hole_psnr(results, clip.frames, clip.masks) for method, results in methods.items()}
     if clip.visible:
         for method in ("frame_by_frame", "video"):
             scores[f"visible_{method}"] = compute_hole_psnr(methods[method], clip.frames, clip.visible)
     if is_fixed:
-        scores["flicker"] = _measure_flicker(causal, clip.masks[0])
+        scores["flicker"] = measure_flicker(causal, clip.masks[0])
     if name.startswith("cut"):
         restarted = list(VideoInpainter(inpainter).fill_frames(pairs[FRAME_COUNT // 2 :]))
         scores["equals_restart"] = np.array_equal(restarted, causal[FRAME_COUNT // 2 :])
-    index = _SCORED_INDICES[-3]
+    index = SCORED_INDICES[-3]
     left, top, width, height = cv2.boundingRect(clip.masks[index])
     centre = left + width // 2, top + height // 2
     views = [clip.frames[index], *(methods[x][index] for x in ("frame_by_frame", "video", "lookahead"))]
     return scores, np.hstack([cv2.getRectSubPix(view, (129, 101), centre) for view in views])
 
 
-def _iterate_clips(data_directory: Path) -> Iterator[tuple[str, Clip]]:
+def iterate_clips(data_directory: Path) -> Iterator[tuple[str, Clip]]:
     photos = [read_rgb(path) for path in find_images(data_directory / "scenes/large")]
     for kind_index, kind in enumerate(KINDS):
         for number in range(_CLIPS_PER_KIND):
@@ -97,7 +97,7 @@ def _iterate_clips(data_directory: Path) -> Iterator[tuple[str, Clip]]:
 def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, object]:
     results, rows = {}, []
     with Inpainter("scene", "cpu") as inpainter:
-        for name, clip in _iterate_clips(data_directory):
+        for name, clip in iterate_clips(data_directory):
             results[name], row = _score_clip(name, clip, inpainter)
             rows.append(row)
             print(name, results[name], file=sys.stderr)

@@ -66,21 +66,25 @@ def export(
         int | None, Option(help="With --frame: how many tiles run. More are sharper and slower. Default: 4.")
     ] = None,
     mask: Annotated[Path | None, Option(help="With --frame: a mask to compile in, such as a logo's.")] = None,
+    video: Annotated[
+        bool, Option("--video", help="With --frame: a stream graph, which fills from earlier frames through a state.")
+    ] = False,
+    pixel_format: Annotated[Literal["rgb", "nv12"], Option(help="With --frame: the frames' layout.")] = "rgb",
     texture: Annotated[bool, Option(help="scene: add texture where the network draws too little.")] = True,
     landmarks: Landmarks = "landmarks",
     detector: Detector = "detector",
 ) -> None:
     """Write a checkpoint as a self-contained ONNX model, after verifying it."""
     frame_shape = parse_frame_shape(frame) if frame else None
-    if not frame_shape and (mask or tiles is not None):
-        raise InputError("--mask and --tiles need --frame")
+    if not frame_shape and (mask or tiles is not None or video or pixel_format != "rgb"):
+        raise InputError("--video, --pixel-format, --mask and --tiles need --frame")
     hole_mask = None
     if frame_shape and mask:
         hole_mask = find_hole(read_photo(mask).pixels, np.zeros((*frame_shape[1:], 3), np.uint8))
     from inpaintrt_export.exporter import FrameOptions, ParityError, export_model
     from inpaintrt_export.graphs.networks import load_model_exportables
 
-    options = FrameOptions(frame_shape, tiles, hole_mask) if frame_shape else None
+    options = FrameOptions(frame_shape, tiles, hole_mask, video, pixel_format) if frame_shape else None
     try:
         report = export_model(
             load_model_exportables(checkpoint, landmarks, detector), out, precision, options, texture, calibration

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import onnx
 
-from inpaintrt.arrays import Array
+from inpaintrt.arrays import Array, get_window_size
 from inpaintrt.artifacts.bundles import SHIPPED_GRAPHS, list_graphs, write_model_atomically
 from inpaintrt.artifacts.composition import compose_crop_graph, compose_program
 from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_graph_bytes, read_info
@@ -16,6 +17,7 @@ from inpaintrt.errors import InputError
 from inpaintrt.pipelines.scene.sessions import select_smooth_graph
 from inpaintrt_export.graphs.composed import get_frame_program, list_stages
 from inpaintrt_export.graphs.exportable import ExportableModel
+from inpaintrt_export.graphs.fixed_mask import find_frame_window
 from inpaintrt_export.importers.signature import SignatureOptions, resolve_signature
 from inpaintrt_export.onnx_writer import serialize_onnx, to_onnx
 from inpaintrt_export.passes.deploy_form import optimize_for_inference
@@ -38,19 +40,27 @@ class ParityError(Exception):
 
 @dataclass(frozen=True)
 class FrameOptions:
-    """Selects a frame graph. It places `tile_count` tiles, unless it is for a fixed `mask` of the frame's size."""
+    """Selects a frame graph. It places `tile_count` tiles, unless it is for a fixed `mask` of the frame's size.
+
+    With `video` it is a stream graph. `pixel_format` is "rgb" or "nv12".
+    """
 
     shape: InputShape
     tile_count: int | None = None
     mask: Array | None = None
+    video: bool = False
+    pixel_format: Literal["rgb", "nv12"] = "rgb"
 
     def make_info(self, crop: GraphInfo) -> GraphInfo:
         """Raises InputError if the crop graph `crop` cannot serve these options."""
         if self.mask is None:
-            return crop.with_frame_shape(self.shape, self.tile_count)
-        if self.tile_count is not None or not self.mask.any():
+            info = crop.with_frame_shape(self.shape, self.tile_count)
+        elif self.tile_count is not None or not self.mask.any():
             raise InputError("a fixed `mask` must mark a hole, and its tiles are planned, so it takes no `tile_count`")
-        return crop.with_fixed_mask(self.mask)
+        else:
+            info = crop.with_fixed_mask(self.mask)
+        info = info.with_state(*get_window_size(find_frame_window(info, crop))) if self.video else info
+        return info.with_nv12() if self.pixel_format == "nv12" else info
 
 
 def _trace_graph(exportable: ExportableModel, precision: str, stages: tuple[str, ...]) -> bytes:

@@ -17,6 +17,7 @@ TEXTURE_FRACTION = 0.9  # of hole pixels within one grey level, since rounding m
 PERCEPTUAL_PSNR = 35.0  # of the low frequencies
 INT8_PERCEPTUAL_PSNR = 25.0  # the texture stage selects other offsets from a fill with quantisation noise
 PERCEPTUAL_DETAIL = 0.15  # the relative difference in the amplitude of the high frequencies
+_WARP_FRACTION = 0.995  # of that stage's values, since rounding may move a confidence across a threshold
 _LOW_PASS_SIGMA = 4.0  # network pixels
 _RELATIVE_ERROR = {"fp32": 1e-3, "fp16": 2e-2, "int8": 2e-2}  # for outputs that are not images, of their largest value
 _MIN_STATISTICAL_AREA = 16  # pixels; over fewer, one rounding step would decide a PSNR
@@ -76,7 +77,8 @@ class Comparison:
         tolerances = {name: int(image.shape[3] == 3) for name, image in images.items()}
         is_close = all((self._compute_errors(name).max(3) > x).sum() <= allowed for name, x in tolerances.items())
         others = self.expected.keys() - images.keys()
-        return self._make_check(f"{self.info.task} stage", is_close and self._are_close(*others))
+        fraction = _WARP_FRACTION if self.info.task == "warp" else 1
+        return self._make_check(f"{self.info.task} stage", is_close and self._are_close(*others, fraction=fraction))
 
     def check_finished_image(self) -> Check:
         """The low frequencies must agree, and the high frequencies must be as strong."""
@@ -100,9 +102,9 @@ class Comparison:
     def _compute_errors(self, name: str) -> Array:
         return np.abs(self.actual[name].astype(np.float32) - self.expected[name])
 
-    def _are_close(self, *names: str) -> bool:
-        bound = _RELATIVE_ERROR[self.info.precision]
-        return all(self._compute_errors(x).max() <= bound * max(np.abs(self.expected[x]).max(), 1) for x in names)
+    def _are_close(self, *names: str, fraction: float = 1) -> bool:
+        bounds = {x: _RELATIVE_ERROR[self.info.precision] * max(np.abs(self.expected[x]).max(), 1) for x in names}
+        return all((self._compute_errors(name) <= bound).mean() >= fraction for name, bound in bounds.items())
 
     def _make_check(self, graph: str, is_close: object) -> Check:
         non_finite = int(self.actual[NON_FINITE]) if NON_FINITE in self.actual else None

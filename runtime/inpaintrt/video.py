@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from inpaintrt.arrays import Array
+from inpaintrt.backends.device_array import is_device_array
 from inpaintrt.errors import InputError
 from inpaintrt.inpainter import Inpainter
 from inpaintrt.io.masks import HoleColor, find_hole
 from inpaintrt.pipelines.canvas import Canvas
-from inpaintrt.pipelines.inputs import to_array, to_photo_pixels
+from inpaintrt.pipelines.inputs import convert_to_type_of, to_array, to_photo_pixels
 from inpaintrt.pipelines.video.lookahead import attach_patches
 from inpaintrt.pipelines.video.pipeline import VideoPipeline
 
@@ -40,14 +41,16 @@ class VideoInpainter:
 
     def __call__(
         self, frame: Any, mask: Any, *, hole: HoleColor | None = None, grow: int = 0, texture: bool = True
-    ) -> Array:
+    ) -> Any:
         """Return the next frame as a new array, with the hole filled and every other pixel unchanged.
 
         Call it once for each frame, in order. The result depends on earlier frames only.
 
         Args:
             frame: A PIL image, or a host array or tensor of uint8 or uint16: [H,W] or [H,W,1 to 4].
+                Or a CUDA array of uint8 RGB, as for `Inpainter`: the result and the state then stay on the GPU.
             mask: White is the hole. It may differ from frame to frame, and may be empty.
+                A graph with a fixed mask takes only that mask, or None.
             hole: The mask's colour that marks the hole. By default it is inferred.
             grow: The radius in pixels by which to dilate the hole.
             texture: Whether to sharpen edges and transfer texture in what is synthesised.
@@ -55,7 +58,11 @@ class VideoInpainter:
         Raises:
             InputError: An argument is invalid, or the mask is ambiguous. The state is then unchanged.
         """
-        return self._pipeline.fill_frame(self._make_canvas(frame, mask, hole, grow), texture)
+        if not is_device_array(frame):
+            return self._pipeline.fill_frame(self._make_canvas(frame, mask, hole, grow), texture)
+        if hole not in (None, "white") or grow:
+            raise InputError("a frame on the GPU takes no `hole` or `grow`: copy it to the host")
+        return convert_to_type_of(self._pipeline.fill_on_device(frame, mask, texture), frame)
 
     def fill_frames(
         self,
@@ -72,9 +79,11 @@ class VideoInpainter:
         """
         if lookahead < 0:
             raise InputError(f"`lookahead` must be 0 or more frames, not {lookahead}")
-        canvases = (self._make_canvas(frame, mask, hole, grow) for frame, mask in pairs)
         if not lookahead:
-            return (self._pipeline.fill_frame(canvas, texture) for canvas in canvases)
+            return (self(frame, mask, hole=hole, grow=grow, texture=texture) for frame, mask in pairs)
+        if self.inpainter.model.main.info.is_stream:
+            raise InputError("a stream graph takes no `lookahead`: use a model that was exported without --video")
+        canvases = (self._make_canvas(frame, mask, hole, grow) for frame, mask in pairs)
         patched = attach_patches(canvases, self._scene.sessions, lookahead)
         return (self._pipeline.fill_frame(canvas, texture, patch) for canvas, patch in patched)
 
@@ -96,5 +105,7 @@ class VideoInpainter:
 
     def _make_canvas(self, frame: Any, mask: Any, hole: HoleColor | None, grow: int) -> Canvas:
         pixels = to_photo_pixels(frame, "the frame")
+        if mask is None and self.inpainter.model.main.info.fixed_mask:
+            mask = self._scene.frames.fixed_mask
         # The hole is kept beyond this call, and the caller may reuse the mask's buffer.
         return Canvas(pixels, find_hole(to_array(mask, "the mask"), pixels, hole, grow).copy())

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from inpaintrt import Inpainter, InputError
+from inpaintrt import Inpainter, InputError, VideoInpainter
 from inpaintrt.backends.cuda.pool import MAX_IDLE_BLOCKS
 from inpaintrt.backends.device_array import DeviceArray, as_device_array, get_caller_stream, is_device_array
 from inpaintrt.backends.dlpack import read_capsule
@@ -171,6 +171,22 @@ def test_backends_without_device_input_say_so(gpu, backend, memory, cause):
         with pytest.raises(InputError, match=cause):
             enqueue_frame(gpu, session, 10)
         gpu.drain(CALLER)
+
+
+def test_video_keeps_its_frames_and_its_state_on_the_device(gpu):
+    image, mask = DlpackProducer(gpu.image[0]), DlpackProducer(gpu.mask[0])
+    gpu.image[:], gpu.mask[:] = 70, 0
+    gpu.image[0, 1, 1] = 73  # only an earlier frame can show this
+    with VideoInpainter("scene-edge", "tensorrt") as video:
+        assert read_values(gpu, video(make_interface_producer(gpu.image[0], CALLER), mask).address) == {70, 73}
+        gpu.image[0, 1, 1], gpu.mask[0, 1, 1] = 0, 1
+        gpu.calls.clear()
+        result = video(make_interface_producer(gpu.image[0], CALLER), mask)
+        assert gpu.streams[CALLER], "the call waited for the GPU"
+        assert not [call for call in gpu.calls if "HtoD" in call or "DtoH" in call]
+        assert read_values(gpu, result.address) == {70, 73}
+        with pytest.raises(InputError, match="takes no"):
+            video(image, mask, grow=1)
 
 
 def test_the_inpainter_fills_device_frames_on_the_callers_stream(gpu):

@@ -9,7 +9,7 @@ from unittest import mock
 import cv2
 import numpy as np
 import pytest
-from inpaintrt.pipelines.scene.pipeline import ScenePipeline
+from inpaintrt.pipelines.scene.tiles import ScenePipeline
 
 from inpaintrt import InputError, VideoInpainter
 from inpaintrt.backends.onnxruntime import CpuSession

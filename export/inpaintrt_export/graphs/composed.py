@@ -1,6 +1,6 @@
 """Crop and frame graphs as PyTorch modules: a scene network with the stages around it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from inpaintrt.artifacts.metadata import GraphInfo
 from inpaintrt.artifacts.stages import Program, Step, make_crop_program, make_frame_program
+from inpaintrt.artifacts.streams import NEXT_STATE, wrap_frame_program
 from inpaintrt_export.graphs.exportable import ExportableModel
-from inpaintrt_export.graphs.fixed_mask import make_fixed_mask_program
+from inpaintrt_export.graphs.fixed_mask import find_frame_window, make_fixed_mask_program
 from inpaintrt_export.graphs.stages import load_stage
 from inpaintrt_train.registry import get_network_architecture
 
@@ -26,10 +27,12 @@ def run_step(step: Step, module: Any, inputs: TensorTable, prefix: str) -> Tenso
 class ComposedGraph(nn.Module):
     """Runs `program` on the modules of its stages, and on `graphs` for the other steps."""
 
-    outputs = ("output",)
-
-    def __init__(self, program: Program, graphs: Mapping[str, nn.Module]) -> None:
+    def __init__(
+        self, program: Program, graphs: Mapping[str, nn.Module], inputs: Iterable[str] = ("image", "mask")
+    ) -> None:
         super().__init__()
+        self.inputs = tuple(inputs)
+        self.outputs = ("output", "next_state") if "state" in self.inputs else ("output",)
         self.program, names = program, dict.fromkeys(step.stage for step in program.steps)
         self.graphs: Any = nn.ModuleDict({x: graphs[x] if x in graphs else load_stage(x).module for x in names})
         for step in program.steps:
@@ -37,8 +40,9 @@ class ComposedGraph(nn.Module):
                 if not isinstance(value, str):
                     self.register_buffer(f"{step.scope}/{name}", torch.tensor(value), persistent=False)
 
-    def forward(self, image: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
-        return (self.run_steps({"image": image} | ({} if mask is None else {"mask": mask}), run_step)["output"],)
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        tensors = self.run_steps(dict(zip(self.inputs, inputs, strict=True)), run_step)
+        return tuple(tensors[name] for name in self.outputs)
 
     def list_tensors(self, prefix: str = "") -> list[str]:
         """Return the names that the steps' outputs have in the composed ONNX graph."""
@@ -50,7 +54,7 @@ class ComposedGraph(nn.Module):
         return names
 
     def run_steps(self, inputs: TensorTable, run: StepRunner, prefix: str = "") -> TensorTable:
-        """Return `output`, and the steps' tensors under the names that they have in the composed ONNX graph."""
+        """Return the outputs, and the steps' tensors under the names that they have in the composed ONNX graph."""
         tensors = inputs | dict(self.named_buffers(recurse=False))
         for step in self.program.steps:
             arguments = {x: tensors[y if isinstance(y, str) else f"{step.scope}/{x}"] for x, y in step.inputs.items()}
@@ -60,7 +64,8 @@ class ComposedGraph(nn.Module):
             else:
                 outputs = run(step, module, arguments, f"{prefix}{step.scope}/")
             tensors |= {f"{step.scope}/{name}": outputs[name] for name in module.outputs}
-        return tensors | {"output": outputs["output"]}
+        state = {"next_state": tensors[NEXT_STATE]} if "state" in self.inputs else {}
+        return tensors | state | {"output": outputs["output"]}
 
 
 def list_stages(network: ExportableModel, texture: bool) -> tuple[str, ...]:
@@ -72,9 +77,12 @@ def list_stages(network: ExportableModel, texture: bool) -> tuple[str, ...]:
 
 def get_frame_program(info: GraphInfo, crop: GraphInfo) -> Program:
     """Return the program of the frame graph `info` around the crop graph `crop`, both of this release."""
-    if info.fixed_mask:
-        return make_fixed_mask_program(crop, info.get_fixed_mask())
-    return make_frame_program(info, f"{info.stages[1]}/fill")
+    window = find_frame_window(info, crop)
+    if not info.fixed_mask:
+        return wrap_frame_program(make_frame_program(info, f"{info.stages[1]}/fill"), info, window)
+    if info.is_stream or info.pixel_format == "nv12":
+        return wrap_frame_program(make_fixed_mask_program(crop, info.get_fixed_mask()[window]), info, window)
+    return make_fixed_mask_program(crop, info.get_fixed_mask())
 
 
 def compose_model(network: ExportableModel, info: GraphInfo) -> ExportableModel:
@@ -85,5 +93,5 @@ def compose_model(network: ExportableModel, info: GraphInfo) -> ExportableModel:
     )
     if info.frame_size:
         program = get_frame_program(info, replace(network.info, stages=info.stages))
-        return ExportableModel(ComposedGraph(program, {"crop": crop, "smooth": smooth}).eval(), info)
+        return ExportableModel(ComposedGraph(program, {"crop": crop, "smooth": smooth}, info.inputs).eval(), info)
     return ExportableModel(crop.eval(), info)

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from inpaintrt.arrays import Array, find_bounds, get_window_size, offset_window
+from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size, offset_window
 from inpaintrt.artifacts.metadata import GraphInfo
 from inpaintrt.artifacts.stages import BLOCK_SIZE, Program, make_sample_offsets
+from inpaintrt.artifacts.streams import MOTION_CONTEXT
 from inpaintrt.backends.shapes import get_shape_limits
 from inpaintrt.pipelines.scene.planner import Tile, measure_coverage, plan_batches
 
@@ -30,6 +31,20 @@ def _describe_upscaling(tile: Tile, unfilled_mask: Array) -> tuple[dict[str, Arr
     firsts = (np.cumsum(tile.blocks != 0).reshape(tile.blocks.shape) - 1) * BLOCK_SIZE**2
     (block_rows, block_columns), (rows, columns) = np.divmod(np.indices(get_window_size(tile.core)[::-1]), BLOCK_SIZE)
     return constants, firsts[block_rows, block_columns] + rows * BLOCK_SIZE + columns
+
+
+def find_frame_window(info: GraphInfo, crop: GraphInfo) -> Window:
+    """Return the part of a frame that the frame graph `info` reads. NV12's chroma needs even bounds."""
+    width, height = info.frame_size or (0, 0)
+    if not info.fixed_mask:
+        return np.s_[0:height, 0:width]
+    used = np.zeros_like(mask := info.get_fixed_mask())
+    used[expand_window(bounds := find_bounds(mask), MOTION_CONTEXT, mask.shape)] = 1
+    for tiles, _ in plan_batches(mask, bounds, crop, get_shape_limits(crop, {})):
+        for tile in tiles:
+            used[tile.window] = 1
+    rows, columns = (slice(span.start & ~1, span.stop + span.stop % 2) for span in find_bounds(used))
+    return expand_window((rows, columns), 0, mask.shape)
 
 
 def make_fixed_mask_program(crop: GraphInfo, mask: Array) -> Program:

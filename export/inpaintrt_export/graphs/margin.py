@@ -35,6 +35,19 @@ def detect_fringe(planes: Tensor, rings: tuple[Tensor, Tensor, Tensor]) -> Tenso
     return F.interpolate((excess.amax(1, keepdim=True) > _MIN_STEP).float(), scale_factor=float(ALIGNMENT))
 
 
+def add_fringe(planes: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the hole `original` with the parts of its margin that show a fringe, and with all of its margin."""
+    hole = pad_to_alignment(original)
+    first = dilate(hole, 1)
+    grown = dilate(first, FRINGE_WIDTH - 1)
+    second = dilate(grown, 1)
+    beyond = dilate(second, 2)
+    rings = first - hole, second - grown, dilate(beyond, 1) - beyond
+    # Where the margin would take the last known pixel, the outer rings are empty, and no fringe is found.
+    fringe = detect_fringe(pad_to_alignment(planes), rings)
+    return crop_like(torch.maximum(hole, grown * fringe), original), crop_like(grown, original)
+
+
 class MarginStage(nn.Module):
     """A tight mask leaves the object's anti-aliased or JPEG fringe outside it, which would tint the fill.
 
@@ -44,13 +57,5 @@ class MarginStage(nn.Module):
     outputs = ("dilated_mask",)
 
     def forward(self, image: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
-        original = to_hole(mask)
-        hole = pad_to_alignment(original)
-        first = dilate(hole, 1)
-        grown = dilate(first, FRINGE_WIDTH - 1)
-        second = dilate(grown, 1)
-        beyond = dilate(second, 2)
-        rings = first - hole, second - grown, dilate(beyond, 1) - beyond
-        # Where the margin would take the last known pixel, the outer rings are empty, and no fringe is found.
-        fringe = detect_fringe(pad_to_alignment(to_planes(image)), rings)
-        return (crop_like(torch.maximum(hole, grown * fringe), original).reshape(mask.shape).to(torch.uint8),)
+        dilated, _ = add_fringe(to_planes(image), to_hole(mask))
+        return (dilated.reshape(mask.shape).to(torch.uint8),)

@@ -18,6 +18,7 @@ from inpaintrt_export.graphs.operators import (
     resize,
     to_luma,
 )
+from inpaintrt_export.graphs.warp import BLACK_LEVEL, estimate_gain, interpolate_cells, shift_subpixel
 
 PROPAGATE_INPUTS: InputSpecs = {
     "frame": ("float32", ["N", 3, "image_height", "image_width"]),
@@ -28,23 +29,12 @@ PROPAGATE_INPUTS: InputSpecs = {
 }
 _FRINGE_WIDTH = 3  # pixels around the hole that may hold the object's colour, and are never propagated
 _RING_WIDTH = 2  # pixels beyond the fringe, where the state is compared with the frame instead of being replaced
-_CELL_SIZE, _LEVEL_COUNT, _LEVEL_WEIGHT = 4, 6, 0.1  # of the pyramid that interpolates the ring across the hole
-_UNCOVERED_WEIGHT = 4.0  # of a synthesised sample in that interpolation, against an observed one
-_BLACK_LEVEL, _MAX_GAIN = 16.0, 1.5  # exposure is a gain on grey levels above -_BLACK_LEVEL
+_CELL_SIZE = 4
+_UNCOVERED_WEIGHT = 4.0  # of a synthesised sample in the interpolation of the ring, against an observed one
 _NOISE_LEVEL, _CONTRAST_FRACTION = 4.0, 0.5  # the tolerated mismatch: grey levels, plus a fraction of local contrast
 _MAX_DRIFT = 6.0  # pixels of accumulated motion uncertainty
 _MISMATCH_DRIFT = 50.0  # added to it by a frame in which the whole hole mismatches
 _MAX_REJECTED_FRACTION = 0.03  # of the hole; beyond this, all synthesised pixels are synthesised again
-
-
-def _shift_subpixel(planes: Tensor, offsets: Tensor) -> Tensor:
-    """Sample each pixel at its (x, y) `offsets`, of at most one pixel, by quadratic interpolation."""
-    for axis, offset in zip((3, 2), offsets.chunk(2, 1), strict=True):
-        padded = F.pad(planes, (1, 1, 0, 0) if axis == 3 else (0, 0, 1, 1), "replicate")
-        before, after = (padded[..., :-2], padded[..., 2:]) if axis == 3 else (padded[:, :, :-2], padded[:, :, 2:])
-        half, square = offset * 0.5, offset * offset
-        planes = planes * (1 - square) + after * (square * 0.5 + half) + before * (square * 0.5 - half)
-    return planes
 
 
 def _gather_planes(planes: Tensor, index: Tensor) -> Tensor:
@@ -67,32 +57,8 @@ def _warp_state(state: Tensor, flow: Tensor) -> tuple[Tensor, ...]:
     return colours, (offsets + position - index).clamp(-1, 1), origin, drift
 
 
-def _interpolate_cells(sums: Tensor, weights: Tensor) -> Tensor:
-    """Weighted means of `sums`, spread to the cells that have no weight by push-pull interpolation."""
-    levels = [torch.cat([sums, weights], 1)]
-    for _ in range(_LEVEL_COUNT):
-        levels.append(F.avg_pool2d(levels[-1], 3, 2, 1))
-    total = levels.pop()
-    while levels:
-        level = levels.pop()
-        total = level + resize(total, level.shape[2:]) * _LEVEL_WEIGHT
-    return total[:, :-1] / total[:, -1:].clamp(min=1e-12)
-
-
 def _pool_cells(planes: Tensor) -> Tensor:
     return F.avg_pool2d(planes, _CELL_SIZE)
-
-
-def _estimate_gain(image: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
-    """The exposure change per channel. Cells that disagree with it, such as a passing object's, lose their weight."""
-    coverage = _pool_cells(weights)
-    current, previous = (_pool_cells(planes * weights) + coverage * _BLACK_LEVEL for planes in (image, prediction))
-    inliers = torch.ones_like(coverage)
-    for _ in range(3):
-        numerator, denominator = ((x * inliers).mean((2, 3), keepdim=True).clamp(min=1e-6) for x in (current, previous))
-        gain = numerator / denominator
-        inliers = 1 / (1 + (current - previous * gain).square().mean(1, keepdim=True) * 0.25)
-    return gain.clamp(1 / _MAX_GAIN, _MAX_GAIN)
 
 
 def _measure_contrast(luma: Tensor, weights: Tensor) -> Tensor:
@@ -142,11 +108,11 @@ class PropagateStage(nn.Module):
         colours, offsets, origin, drift = _warp_state(state, motion[:, :2])
         drift = drift + motion[:, 2:]
         is_observed, is_valid = (origin > OBSERVED - 0.5).float(), origin.clamp(0, 1)
-        prediction = _shift_subpixel(colours, offsets)
+        prediction = shift_subpixel(colours, offsets)
 
         evidence, is_synthesised = reliable * is_observed, is_valid - is_observed
-        gain = _estimate_gain(frame, prediction, evidence)
-        colours, prediction = (planes * gain + (gain - 1) * _BLACK_LEVEL for planes in (colours, prediction))
+        gain = estimate_gain(_pool_cells(frame * evidence), _pool_cells(prediction * evidence), _pool_cells(evidence))
+        colours, prediction = (planes * gain + (gain - 1) * BLACK_LEVEL for planes in (colours, prediction))
         residual = frame - prediction
 
         # The residual around the hole is blended into it. That of observed samples serves this frame only. That of
@@ -154,7 +120,7 @@ class PropagateStage(nn.Module):
         ring = clean * retained
         weights = ring * is_observed, ring * is_synthesised * _UNCOVERED_WEIGHT
         sums = torch.cat([_pool_cells(residual * weight) for weight in weights], 1)
-        corrections = _interpolate_cells(sums, _pool_cells(weights[0] + weights[1]))
+        corrections = interpolate_cells(sums, _pool_cells(weights[0] + weights[1]))
         transient, permanent = resize(corrections, frame.shape[2:]).chunk(2, 1)
         permanent = permanent * is_synthesised
         colours, prediction = colours + permanent, prediction + permanent + transient
@@ -163,7 +129,7 @@ class PropagateStage(nn.Module):
         error = _pool_cells(residual.abs().mean(1, keepdim=True) * evidence)
         coverage = _pool_cells(evidence)
         tolerance = coverage * _NOISE_LEVEL + _measure_contrast(to_luma(frame), evidence) * _CONTRAST_FRACTION
-        excess = _interpolate_cells(box_blur(error - tolerance, 5), box_blur(coverage, 5))
+        excess = interpolate_cells(box_blur(error - tolerance, 5), box_blur(coverage, 5))
         matches = (resize(excess, frame.shape[2:]) < 0).float()
 
         # A mismatch shows that something else moves behind the hole, which casts doubt on all of it.
@@ -178,7 +144,7 @@ class PropagateStage(nn.Module):
         composite = frame * (1 - hole) + prediction.clamp(0, 255) * filled
         stored = torch.maximum(kept, hole)  # a pending pixel keeps its colour, as a neighbour for interpolation
         next_state = [
-            colours * stored + _shift_subpixel(frame, -phase * reliable) * (1 - stored),
+            colours * stored + shift_subpixel(frame, -phase * reliable) * (1 - stored),
             offsets * kept + phase * (1 - kept),
             origin * kept + clean * (1 - kept) * OBSERVED,
             drift * kept,

@@ -13,6 +13,7 @@ from inpaintrt_export.graphs.propagate import PROPAGATE_INPUTS, PropagateStage
 from inpaintrt_export.graphs.sampling import SampleStage, ScatterStage
 from inpaintrt_export.graphs.texture import TextureStage
 from inpaintrt_export.graphs.upscale import PasteStage, UpscaleStage
+from inpaintrt_export.graphs.video_stages import VIDEO_STAGES
 
 
 def _make_float_spec(*shape: int | str) -> InputSpec:
@@ -67,6 +68,7 @@ STAGES: dict[str, tuple[type[nn.Module], InputSpecs]] = {
     "paste": (PasteStage, _PASTE_INPUTS),
     "scatter": (ScatterStage, _SCATTER_INPUTS),
     "propagate": (PropagateStage, PROPAGATE_INPUTS),
+    **VIDEO_STAGES,
 }
 
 

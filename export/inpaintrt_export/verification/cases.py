@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from inpaintrt import samples
@@ -15,6 +16,7 @@ from inpaintrt_train.data.masks import generate_hole
 
 _MAX_PHOTO_COUNT = 16
 _SMALL_SIZE = 128
+_PAN_FRAME_COUNT = 3
 
 
 def load_photos(directory: Path | None, faces: bool) -> dict[str, Array]:
@@ -56,10 +58,29 @@ def _generate_frame_cases(info: GraphInfo, photos: dict[str, Array]) -> Iterator
         yield "one known pixel", make_case(frame, (rows != height // 3) | (columns != width // 3))
 
 
+def _generate_sequence(info: GraphInfo, photos: dict[str, Array]) -> Iterator[tuple[str, Tensors]]:
+    """The frame cases as one video, so that each is a cut. The first one pans."""
+    cases = _generate_frame_cases(info, photos)
+    name, inputs = next(cases)
+    for index in range(_PAN_FRAME_COUNT):
+        matrix = np.array([[1, 0, 5.3 * index], [0, 1, 1.7 * index]])
+        image = cv2.warpAffine(inputs["image"][0], matrix, info.frame_size or (1, 1), borderMode=cv2.BORDER_REFLECT)
+        yield f"{name}, frame {index}", inputs | {"image": image[None]}
+    yield from cases
+
+
+def _convert_to_nv12(inputs: Tensors) -> Tensors:
+    height = inputs["image"].shape[1]
+    planar = cv2.cvtColor(inputs["image"][0], cv2.COLOR_RGB2YUV_I420)
+    planar[height:] = planar[height:].reshape(2, -1).T.reshape(height // 2, -1)
+    return inputs | {"image": planar[None]}
+
+
 def generate_cases(graph: InferenceSession, photos: dict[str, Array]) -> Iterator[tuple[str, Tensors]]:
     """Each case's name, `image` and `mask`, at sizes that this graph takes."""
-    if graph.info.frame_size:
-        return _generate_frame_cases(graph.info, photos)
+    if (info := graph.info).frame_size:
+        cases = (_generate_sequence if info.is_stream else _generate_frame_cases)(info, photos)
+        return ((name, _convert_to_nv12(x)) for name, x in cases) if info.pixel_format == "nv12" else cases
     return generate_sized_cases(
         photos, graph.info.working_size, graph.min_shape, graph.max_shape, graph.info.fixed_size
     )

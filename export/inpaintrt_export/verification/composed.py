@@ -30,6 +30,17 @@ def _to_arrays(tensors: TensorTable) -> Tensors:
     return {name: tensor.numpy() for name, tensor in tensors.items()}
 
 
+def _to_images(tensors: Tensors) -> Tensors:
+    """NV12 frames become gray images of their samples, so that the bounds for pixels apply."""
+    return {x: np.stack([y] * 3, 3) if y.dtype == np.uint8 and y.ndim == 3 else y for x, y in tensors.items()}
+
+
+def _mark_nv12_samples(mask: Array) -> Array:
+    """The samples that a graph may change: the hole's luma, and the chroma that it shares with no known pixel."""
+    chroma = mask.reshape(len(mask), mask.shape[1] // 2, 2, -1, 2, 1).min((2, 4))
+    return np.concatenate([mask, chroma.repeat(2, 2)], 1)
+
+
 class _CaseChecker:
     """Runs the modules of the graph `info` on one case. Each step runs once for the same inputs."""
 
@@ -58,7 +69,8 @@ class _CaseChecker:
             self.results.append((check, (self._inputs, arrays)))
         elif actual:
             info = replace(self._info, task=step.stage, precision="fp32")
-            self.results.append((Comparison(info, "onnx", self._case, arrays, actual, compared).check_stage(), None))
+            comparison = Comparison(info, "onnx", self._case, arrays, _to_images(actual), _to_images(compared))
+            self.results.append((comparison.check_stage(), None))
         return {name: torch.from_numpy(array) for name, array in (expected | actual).items()}
 
 
@@ -85,16 +97,23 @@ def check_composed_graph(
     session, info, reference = model.main, model.main.info, compose_model(network, model.main.info)
     names = reference.module.list_tensors()
     probe = GraphRunner(parse_model(graph), extra_outputs=names, count_non_finite=True) if graph else None
+    state = {"state": session.make_zero_inputs()["state"]} if info.is_stream else {}
+    reference_state: TensorTable = {}
     with closing(ScenePipeline(model)) as pipeline, torch.no_grad():
         for case, inputs in generate_cases(session, photos):
+            inputs |= state
             checker, tensors = _CaseChecker(info, case, inputs), {x: torch.tensor(inputs[x]) for x in info.inputs}
             recorded = probe({name: inputs[name] for name in info.inputs}) if probe else {}
             reference.module.run_steps(tensors, partial(checker.check_step, recorded))
             yield from checker.results
 
-            expected = _to_arrays(reference.module.run_steps(tensors, checker.run_reference))
+            expected = _to_arrays(reference.module.run_steps(tensors | reference_state, checker.run_reference))
             actual = recorded | session(**inputs)
-            comparison = Comparison(info, model.backend, case, inputs, actual, {"output": expected["output"]})
+            if info.is_stream:  # each side feeds back its own state, so that a wrong one shows in a later frame
+                state["state"], reference_state["state"] = actual["next_state"], torch.tensor(expected["next_state"])
+            masks = {"mask": _mark_nv12_samples(inputs["mask"])} if info.pixel_format == "nv12" else inputs
+            finished = _to_images(actual), _to_images({"output": expected["output"]})
+            comparison = Comparison(info, model.backend, case, masks, *finished)
             if info.frame_size or "texture" in info.stages:
                 yield comparison.check_finished_image(), None
             else:

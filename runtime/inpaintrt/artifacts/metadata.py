@@ -28,6 +28,7 @@ GRAPH_FORMAT = StoredFormat("graph metadata", (_mark_first_stages,))
 MAX_FRAME_SIDE = 8192
 DEFAULT_TILE_COUNT, MAX_TILE_COUNT = 4, 16
 FACE_ROLES = ("detector", "landmarks", "identity", "generator")
+STATE_PLANE_COUNT = 4  # of a stream graph: red, green, blue and confidence
 IMAGE_AXES = ("N", "H", "W")
 _STORED_KEYS = {"max_size": "largest_size", "min_context": "least_context", "max_batch": "largest_batch"}
 _METADATA_FIELD = 14  # ModelProto.metadata_props
@@ -85,6 +86,12 @@ class GraphInfo:
     frame_size: tuple[int, int] | None = None  # width and height of a frame graph
     tile_count: int = 0  # for each frame of a frame graph that places its tiles
     fixed_mask: str = ""  # the mask that a frame graph was compiled for, as a PNG file in base64
+    pixel_format: str = "rgb"  # or "nv12", in which `image` and `output` are [N,H*3/2,W]
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether this is a scene graph that takes `state` and returns `next_state`."""
+        return self.task == "scene" and "state" in self.inputs
 
     @property
     def dynamic_axes(self) -> set[str]:
@@ -104,6 +111,7 @@ class GraphInfo:
         """Return those of N, H and W that are not dynamic: the sizes of the `image` input, or 1 without one."""
         _, image_shape = self.inputs.get("image", ("", []))
         sizes = dict(zip(IMAGE_AXES, image_shape, strict=False))
+        sizes |= {"H": self.frame_size[1]} if self.frame_size else {}  # NV12 has more rows
         return {
             name: size if isinstance(size := sizes.get(name), int) else 1
             for name in IMAGE_AXES
@@ -158,6 +166,20 @@ class GraphInfo:
         Image.fromarray(mask != 0).save(file, "PNG")
         encoded = base64.b64encode(file.getvalue()).decode()
         return replace(info, inputs={"image": info.inputs["image"]}, tile_count=0, fixed_mask=encoded)
+
+    def with_state(self, width: int, height: int) -> "GraphInfo":
+        """Return the contract of this frame graph's stream graph, whose state covers a window of the given size."""
+        if (batch := self.get_fixed_axes()["N"]) != 1:
+            raise InputError(f"video takes one frame at a time, not a batch of {batch}")
+        return replace(self, inputs=self.inputs | {"state": ("float32", [1, STATE_PLANE_COUNT, height, width])})
+
+    def with_nv12(self) -> "GraphInfo":
+        """Return the contract of this frame graph for NV12 frames."""
+        batch, height, width = self.get_fixed_axes().values()
+        if height % 2 or width % 2:
+            raise InputError(f'`pixel_format="nv12"` needs an even width and height, not {width}x{height}')
+        inputs = self.inputs | {"image": ("uint8", list[int | str]([batch, height * 3 // 2, width]))}
+        return replace(self, inputs=inputs, pixel_format="nv12")
 
     def to_metadata(self) -> dict[str, str]:
         values = {_STORED_KEYS.get(name, name): value for name, value in asdict(self).items()}

@@ -51,13 +51,14 @@ def _remove_copies(graph: ir.Graph) -> None:
         if _is_view(node) and output.shape is not None:
             node.op_type = "Reshape"
             node.attributes.clear()
-            if first := get_producer(node.inputs[0], "Reshape"):
+            if (first := get_producer(node.inputs[0], "Reshape")) and first.outputs[0].name not in stage_outputs:
                 node.replace_input_with(0, first.inputs[0])
             Editor(node).set_input(1, np.array(output.shape.numpy(), np.int64))
         if not output.is_graph_output() and (equal := _find_equal_value(node)):
             output.replace_all_uses_with(equal)
             # A stage's output keeps its name, by which `verify` finds it.
-            if node.name == f"{output.name}/cast" and equal.name not in stage_outputs and equal.producer():
+            is_stage_output = str(node.name).endswith(f"{output.name}/cast")
+            if is_stage_output and equal.name not in stage_outputs and equal.producer():
                 equal.name, output.name = output.name, equal.name
                 stage_outputs.add(equal.name)
 

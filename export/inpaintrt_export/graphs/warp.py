@@ -1,0 +1,203 @@
+"""Carrying the background of earlier video frames into the hole, and merging it with the scene model's fill.
+
+The state is [N,4,H,W]: the previous result in gray levels, and each pixel's confidence. Confidence is 0 for no content,
+1 for a fill and 2 for an observed pixel, and falls wherever motion fails to explain the known pixels nearby. Below 1,
+the current fill makes up the difference.
+
+The state lies up to half a pixel beside the frame, at the offset `phase`. So a translation moves it by whole pixels,
+and no blur accumulates.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from inpaintrt.artifacts.streams import MERGE_INPUTS, OBSERVED
+from inpaintrt_export.graphs.margin import add_fringe
+from inpaintrt_export.graphs.operators import (
+    box_blur,
+    crop_like,
+    dilate,
+    get_size,
+    make_range,
+    pad_to_alignment,
+    resize,
+    to_hole,
+    to_luma,
+    to_pixels,
+    to_planes,
+    upsample,
+)
+
+_MARGIN_CONFIDENCE = 0.95 * OBSERVED
+_CELL_SIZE, _LEVEL_COUNT, _LEVEL_WEIGHT = 4, 6, 0.1  # of the pyramid that interpolates cells across the hole
+BLACK_LEVEL, _MAX_GAIN = 16.0, 1.5  # exposure is a gain on gray levels above -BLACK_LEVEL
+_MIN_CORRELATION, _NOISE_VARIANCE = 0.6, 4.0  # less is a cut; the variance makes two flat frames correlate
+_NOISE_LEVEL, _MIN_CONTRAST = 3.0, 2.0  # gray levels
+_OBSERVED_TOLERANCE = 0.15  # the mismatch that costs an observed pixel nothing, since compression errs at any edge
+_MISMATCH_RATE = 4.0  # confidence lost in a frame whose error equals the contrast
+_DISAGREEMENT_RATE, _MIN_DISAGREEMENT = 1.0, 0.03
+_MAX_MEAN_DEFICIT, _MAX_DEFICIT = 0.1, 0.7  # of confidence in the hole; within both, a frame takes no fill
+
+
+def shift_subpixel(planes: Tensor, offset: Tensor) -> Tensor:
+    """Sample each pixel at the (x, y) `offset`, of at most one pixel, by quadratic interpolation."""
+    for axis, part in zip((3, 2), offset.chunk(2, 1), strict=True):
+        before, after = _get_neighbors(planes, axis)
+        half, square = part * 0.5, part * part
+        planes = planes * (1 - square) + after * (square * 0.5 + half) + before * (square * 0.5 - half)
+    return planes
+
+
+def _get_neighbors(planes: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    padded = F.pad(planes, (1, 1, 0, 0) if axis == 3 else (0, 0, 1, 1), "replicate")
+    return (padded[..., :-2], padded[..., 2:]) if axis == 3 else (padded[:, :, :-2], padded[:, :, 2:])
+
+
+def _warp_state(state: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the colors and the confidence. A second difference cancels the blur of bilinear interpolation."""
+    size, (height, width) = get_size(state)[:, None, None], state.shape[2:]
+    pixels = torch.stack(torch.broadcast_tensors(make_range(width, state), make_range(height, state)[:, None]))
+    points, limit = (flow + (pixels + 0.5)) * (2 / size) - 1, 1 - 1 / size
+    clamped = torch.minimum(torch.maximum(points, -limit), limit)  # ONNX Runtime's own border mode is 4 times slower
+    colors, confidence = F.grid_sample(state, clamped.permute(0, 2, 3, 1), align_corners=False).split([3, 1], 1)
+    fraction = flow - flow.floor()
+    for axis, blur in zip((3, 2), (fraction * (1 - fraction)).chunk(2, 1), strict=True):
+        colors = colors + (colors - torch.add(*_get_neighbors(colors, axis)) * 0.5) * blur
+    return colors, confidence * torch.mul(*(points.abs() < 1).float().chunk(2, 1))
+
+
+def _pool_cells(planes: Tensor) -> Tensor:
+    return F.avg_pool2d(pad_to_alignment(planes), _CELL_SIZE)
+
+
+def _upsample_cells(cells: Tensor, reference: Tensor) -> Tensor:
+    """The inverse of `_pool_cells`. Were the cells misaligned, corrections would feed back and grow."""
+    return crop_like(upsample(cells, _CELL_SIZE), reference)
+
+
+def _mix(first: Tensor, second: Tensor | float, weight: Tensor) -> Tensor:
+    """Exact at weights of 0 and 1, and faster than `torch.where` on a CPU."""
+    return first * (1 - weight) + second * weight
+
+
+def _average(planes: Tensor) -> Tensor:
+    return planes.mean((2, 3), keepdim=True)
+
+
+def interpolate_cells(sums: Tensor, weights: Tensor) -> Tensor:
+    """Weighted means of `sums`, spread to the cells that have no weight by push-pull interpolation."""
+    levels = [torch.cat([sums, weights], 1)]
+    for _ in range(_LEVEL_COUNT):
+        levels.append(F.avg_pool2d(levels[-1], 3, 2, 1))
+    total = levels.pop()
+    while levels:
+        level = levels.pop()
+        total = level + resize(total, level.shape[2:]) * _LEVEL_WEIGHT
+    return total[:, :-1] / total[:, -1:].clamp(min=1e-12)
+
+
+def _blur_cells(planes: Tensor, weights: Tensor, size: int) -> Tensor:
+    """The weighted mean of `size` by `size` cells, at each pixel."""
+    sums = box_blur(_pool_cells(torch.cat([planes * weights, weights], 1)), size)
+    return _upsample_cells(sums[:, :-1] / sums[:, -1:].clamp(min=1e-6), planes)
+
+
+def estimate_gain(current: Tensor, previous: Tensor, coverage: Tensor) -> Tensor:
+    """The exposure change per channel. Cells that disagree with it, such as a passing object's, lose their weight."""
+    current, previous = (cells + coverage * BLACK_LEVEL for cells in (current, previous))
+    inliers = torch.ones_like(coverage)
+    for _ in range(3):
+        gain = _average(current * inliers).clamp(min=1e-6) / _average(previous * inliers).clamp(min=1e-6)
+        inliers = 1 / (1 + (current - previous * gain).square().mean(1, keepdim=True) * 0.25)
+    return gain.clamp(1 / _MAX_GAIN, _MAX_GAIN)
+
+
+def _detect_continuity(current: Tensor, previous: Tensor, coverage: Tensor) -> Tensor:
+    """1 if the cells correlate, and 0 at a cut or if there are none. A change of exposure is not a cut."""
+    total = _average(coverage).clamp(min=1e-9)
+    first, second = (cells - coverage * (_average(cells) / total) for cells in (current, previous))
+    covariance, first_variance, second_variance = (
+        _average(a * b).mean(1, keepdim=True) / total + _NOISE_VARIANCE
+        for a, b in ((first, second), (first, first), (second, second))
+    )
+    return ((covariance > _MIN_CORRELATION * (first_variance * second_variance).sqrt()) & (total > 1e-9)).float()
+
+
+def _measure_mismatch(frame: Tensor, residual: Tensor, known: Tensor, evidence: Tensor, is_near: Tensor) -> Tensor:
+    """For each cell, the error of the known pixels in the cells `is_near` over their contrast, which a fill misses."""
+    luma = to_luma(frame)
+    errors = to_luma(residual.abs()) * evidence, (luma - _blur_cells(luma, known, 7)).abs() * evidence, evidence
+    sums, weights = box_blur(_pool_cells(torch.cat(errors, 1)) * is_near).split([2, 1], 1)
+    error, contrast = interpolate_cells(sums, weights).chunk(2, 1)
+    return (error - _NOISE_LEVEL).clamp(min=0) / (contrast + _MIN_CONTRAST)
+
+
+class WarpStage(nn.Module):
+    """Moves the state to the current frame, matches its exposure, and lowers its confidence where it mismatches."""
+
+    outputs = MERGE_INPUTS
+
+    def forward(self, image: Tensor, mask: Tensor, state: Tensor, motion: Tensor) -> tuple[Tensor, ...]:
+        """Return the inputs of `MergeStage`. `stale_mask` is 1 where the frame or the fill replaces the state."""
+        frame, original = to_planes(image), to_hole(mask)
+        hole, grown = add_fringe(frame, original)
+        known, flow, disagreement = 1 - hole, resize(motion[:, :2], hole.shape[2:]), motion[:, 2:]
+        area = _average(hole).clamp(min=1e-9)
+        shift = _average(flow * hole) / area
+        phase = shift - shift.round()
+        colors, confidence = _warp_state(state, flow - phase)
+        prediction = shift_subpixel(colors, phase)
+
+        observed = (confidence - 1).clamp(min=0)
+        evidence = known * observed
+        cells = _pool_cells(frame * evidence), _pool_cells(prediction * evidence), _pool_cells(evidence)
+        gain, continuity = estimate_gain(*cells), _detect_continuity(*cells)
+        offset = (gain - 1) * BLACK_LEVEL
+        colors, prediction = colors * gain, prediction * gain
+        residual = frame - offset - prediction
+
+        # The residual beside the hole is blended into it. That of an uncovered fill corrects only the rest of the fill.
+        is_adjacent, uncovered = dilate(_pool_cells(hole).ceil(), 1), (known - evidence) * confidence.clamp(max=1)
+        sums = cells[0] - cells[1] * gain - cells[2] * offset, _pool_cells(residual * uncovered)
+        means = interpolate_cells(torch.cat(sums, 1) * is_adjacent, (cells[2] + _pool_cells(uncovered)) * is_adjacent)
+        is_fill = (_pool_cells(observed * hole) < 0.05).float()
+        correction = _upsample_cells(means[:, :3] + means[:, 3:] * is_fill + offset, hole)
+
+        mismatch = _measure_mismatch(frame, residual, known, evidence, dilate(is_adjacent, 1))
+        mismatch = (mismatch - (_pool_cells(observed) * 4).clamp(max=1) * _OBSERVED_TOLERANCE).clamp(min=0)
+        loss = resize((disagreement - _MIN_DISAGREEMENT).clamp(min=0) * _DISAGREEMENT_RATE, mismatch.shape[2:])
+        confidence = (confidence - _upsample_cells(loss + mismatch * _MISMATCH_RATE, hole)).clamp(min=0) * continuity
+        deficit = (1 - confidence).clamp(min=0) * hole
+        needs_fill = (_average(deficit) / area > _MAX_MEAN_DEFICIT) | (deficit.amax((2, 3), True) > _MAX_DEFICIT)
+        fill_weight = deficit * needs_fill.float()
+
+        # The rest of the margin may hold the object's color too, so it keeps what was observed earlier.
+        is_retained = hole + (grown - hole) * (confidence > _MARGIN_CONFIDENCE).float()
+        confidence = _mix(confidence + fill_weight, OBSERVED, 1 - is_retained)
+        warped_state = torch.cat([colors + correction, confidence], 1)
+        stale_mask = 1 - is_retained + (fill_weight > 0.01).float()
+        return prediction + correction, fill_weight, warped_state, stale_mask, hole - original, phase * continuity
+
+
+class MergeStage(nn.Module):
+    outputs = ("output", "next_state")
+
+    def forward(
+        self,
+        fill: Tensor,
+        mask: Tensor,
+        prediction: Tensor,
+        fill_weight: Tensor,
+        warped_state: Tensor,
+        stale_mask: Tensor,
+        fringe_mask: Tensor,
+        phase: Tensor,
+    ) -> tuple[Tensor, ...]:
+        """`fill` is the frame with its hole filled. Where `fill_weight` is zero, the hole may hold anything."""
+        hole, planes = to_hole(mask), to_planes(fill)
+        weight = 1 - hole + fill_weight * hole
+        output = _mix(prediction, planes, weight)
+        clean = _mix(output, _blur_cells(output, 1 - fringe_mask, 3), fringe_mask)  # without the object's color
+        colors = _mix(warped_state[:, :3], shift_subpixel(clean, -phase), stale_mask)
+        return to_pixels(output), torch.cat([colors, warped_state[:, 3:]], 1)
