@@ -25,7 +25,7 @@ GRAPH = "models/inpaint/1/model.onnx"
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
     directory = tmp_path_factory.mktemp("triton")
-    for kind, options in {"crop": (), "frame": ("--frame", "480x270")}.items():
+    for kind, options in {"crop": (), "frame": ("--frame", "256x144")}.items():
         assert_cli_success("package", "scene-edge", "-o", directory / kind, "--format", "triton", *options)
     return directory
 
