@@ -53,6 +53,7 @@ def make_toy_graph(kind, pixel_format, precision="fp32", decay=0.75):
     constants = f"<float white = {{255}}, float decay = {{{decay}}}, int64[1] last_axis = {{3}}>"
     text = f"toy ({declared}) => ({', '.join(outputs)}) {constants} {{ {' '.join(nodes)} }}"
     info = GraphInfo("scene", inputs, 256, 512, precision, "", stages=("blend",), frame_size=(WIDTH, HEIGHT))
+    info = replace(info, pixel_format=pixel_format)
     if kind == "fixed":
         info = replace(
             info, fixed_mask=GraphInfo("scene", {}, 256, 512, precision, "").with_fixed_mask(MASK).fixed_mask

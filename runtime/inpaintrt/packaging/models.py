@@ -9,7 +9,6 @@ from inpaintrt.artifacts.engines import Engine, load_engine
 from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_graph_bytes, read_info
 from inpaintrt.backends.shapes import ShapeRange, get_shape_limits
 from inpaintrt.errors import InputError, format_install_hint
-from inpaintrt.packaging.nv12 import takes_nv12
 
 _DEFAULT_FRAME_SHAPE = InputShape(1, 1080, 1920)
 
@@ -26,9 +25,6 @@ class PackagedModel:
     @property
     def shape_range(self) -> ShapeRange:
         """The shapes that the deployment takes: for an engine, those of its first optimization profile."""
-        if size := self.info.frame_size:  # an NV12 tensor has more rows than its frame
-            shape = InputShape(self.info.get_fixed_axes()["N"], size[1], size[0])
-            return shape, shape
         if self.engine:
             return self.engine.profiles[0].min_shape, self.engine.profiles[0].max_shape
         return get_shape_limits(self.info, {})
@@ -36,7 +32,7 @@ class PackagedModel:
     def describe(self) -> str:
         info, (min_shape, max_shape) = self.info, self.shape_range
         kind = "frame graph" if info.frame_size else "crop graph" if info.stages else "network without stages"
-        kind = "NV12 " * takes_nv12(info) + ("stream graph" if "state" in info.inputs else kind)
+        kind = "NV12 " * (info.pixel_format == "nv12") + ("stream graph" if info.is_stream else kind)
         sizes = " to ".join(dict.fromkeys(map(format_size, (min_shape, max_shape))))
         kind += " with a fixed mask" * bool(info.fixed_mask)
         engine = f", as a {self.engine.tensorrt} engine for {self.engine.gpu}" if self.engine else ""

@@ -4,11 +4,6 @@ import cv2
 import numpy as np
 
 from inpaintrt.arrays import Array
-from inpaintrt.artifacts.metadata import GraphInfo
-
-
-def takes_nv12(info: GraphInfo) -> bool:
-    return len(info.inputs["image"][1]) == 3
 
 
 def encode_nv12(image: Array) -> Array:

@@ -21,7 +21,7 @@ from inpaintrt.backends.shapes import ShapeRange
 from inpaintrt.errors import DamagedArtifactError
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.packaging.manifest import Files, Manifest
-from inpaintrt.packaging.nv12 import encode_nv12, takes_nv12
+from inpaintrt.packaging.nv12 import encode_nv12
 
 _SMALL_HOLE_RADIUS = 24  # pixels; a frame graph fills such a hole without resampling
 _PAN_OFFSETS = (4, 8, 12)  # pixels, of the frames that follow the first photo for a stream graph
@@ -35,7 +35,7 @@ def select_network_outputs(graph: bytes) -> bytes | None:
 
 def run_frames(session: InferenceSession, frames: Iterable[Tensors]) -> Iterator[Tensors]:
     """Yield the outputs for each of `frames`. A `state` starts as zeros, and follows `next_state` if there is one."""
-    state = {"state": session.make_zero_inputs()["state"]} if "state" in session.info.inputs else {}
+    state = {"state": session.make_zero_inputs()["state"]} if session.info.is_stream else {}
     for inputs in frames:
         outputs = session(**inputs, **state)
         if "next_state" in outputs:
@@ -50,7 +50,7 @@ def compute_references(
     info = read_info(graph)
     cases = {
         f"reference/{name}": {
-            "image": (encode_nv12(image) if takes_nv12(info) else image)[None],
+            "image": (encode_nv12(image) if info.pixel_format == "nv12" else image)[None],
             "mask": (info.get_fixed_mask() if info.fixed_mask else mask)[None, ..., None],
         }
         for name, image, mask in _generate_cases(info, shape_range)
@@ -93,7 +93,7 @@ def _generate_cases(info: GraphInfo, shape_range: ShapeRange) -> Iterator[tuple[
         image, mask = (resize(read_rgb(path), width, height) for path in samples.SCENES[name])
         mask = np.where(mask[..., 0] > 0, 255, 0).astype(np.uint8)
         yield name, image, mask
-        if name == "rocket" and "state" in info.inputs:
+        if name == "rocket" and info.is_stream:
             yield from ((f"pan-{offset}", np.roll(image, offset, 1), mask) for offset in _PAN_OFFSETS)
 
     rows, columns = np.ogrid[:height, :width]

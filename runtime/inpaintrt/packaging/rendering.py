@@ -5,7 +5,6 @@ from string import Template
 
 from inpaintrt.packaging.manifest import Files
 from inpaintrt.packaging.models import PackagedModel, format_size
-from inpaintrt.packaging.nv12 import takes_nv12
 
 _DIRECTORY = Path(__file__).parent / "templates"
 _PATTERNS = {"triton": ["triton/*"], "cpp": ["cpp/*"], "gstreamer": ["gstreamer/*", "cpp/runner.*", "cpp/image_io.*"]}
@@ -20,7 +19,7 @@ def render_templates(package_format: str, model: PackagedModel) -> Files:
 
 def _make_readme_values(model: PackagedModel) -> dict[str, str]:
     info = model.info
-    is_nv12, has_mask = takes_nv12(info), "mask" in info.inputs
+    is_nv12, has_mask = info.pixel_format == "nv12", "mask" in info.inputs
     meanings = {
         "image": "an NV12 frame" if is_nv12 else "RGB pixels",
         "mask": "non-zero in the hole",

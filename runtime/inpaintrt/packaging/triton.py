@@ -53,7 +53,7 @@ def _format_config(model: PackagedModel, file_name: str) -> str:
             if name != "state"
         ),
         f'output {{ name: "output" data_type: TYPE_UINT8 dims: {shapes["image"]} }}',
-        *([_format_sequence_batching(*info.inputs["state"])] if "state" in shapes else []),
+        *([_format_sequence_batching(*info.inputs["state"])] if info.is_stream else []),
         *(["dynamic_batching {}"] if max_batch_size else []),
         *([_DISABLE_TF32] if not model.engine and info.precision == "fp32" else []),
         *([] if model.engine else [_HEURISTIC_SEARCH]),
