@@ -288,3 +288,48 @@ def test_labels_saved_as_jpeg_are_all_hole(photo, colors):
     labels = draw_labels([1, 2], gap=20)
     hole_mask = find_hole(encode_and_decode(np.uint8(colors)[labels], "JPEG", quality=90), photo)
     assert hole_mask[labels > 0].mean() > 0.99 and not hole_mask[cv2.dilate(labels, np.ones((3, 3))) == 0].any()
+
+
+def draw_random_shapes(seed):
+    rng, shapes = np.random.default_rng(seed), np.zeros_like(HOLE)
+    x, y, width, height, radius = map(int, rng.integers((10, 10, 8, 8, 5), (110, 70, 40, 40, 20)))
+    shapes[y : y + height, x : x + width] = 1
+    return cv2.circle(shapes, (160 - x, 120 - y), radius * (seed % 2), seed % 2, -1)
+
+
+@pytest.mark.parametrize("quality", [25, 60, 75, 90, 95])
+def test_flat_blocks_of_lossy_webp_are_not_labels(photo, quality):
+    for expected in map(draw_random_shapes, range(12)):
+        mask, inverted = (encode_and_decode(x, "WEBP", quality=quality) for x in (expected * 255, ~(expected * 255)))
+        assert np.array_equal(find_hole(mask, photo), expected)
+        assert np.array_equal(find_hole(mask[..., 0], photo), expected)
+        assert np.array_equal(find_hole(inverted, photo, "black"), expected)
+
+
+def test_empty_webp_mask_has_no_hole(photo):
+    mask = encode_and_decode(HOLE * 0, "WEBP", quality=75)
+    assert mask.any() and not find_hole(mask, photo).any()
+
+
+@pytest.mark.parametrize("quality", [50, 75])
+@pytest.mark.parametrize("file_format", ["JPEG", "WEBP"])
+@pytest.mark.parametrize("color", [(255, 0, 0), (0, 255, 0), (0, 0, 255)])
+def test_chroma_bleed_is_not_hole(photo, color, file_format, quality):
+    kernel = np.ones((3, 3), np.uint8)  # subsampled chroma locates an edge to within a pixel
+    for expected in map(draw_random_shapes, range(8)):
+        mask = encode_and_decode(expected[..., None] * np.uint8(color), file_format, quality=quality)
+        hole_mask = find_hole(mask, photo)
+        assert (cv2.erode(expected, kernel) <= hole_mask).all() and (hole_mask <= cv2.dilate(expected, kernel)).all()
+
+
+@pytest.mark.parametrize("outline_color", [(128, 40, 40), (40, 40, 40), (255, 255, 255)])
+def test_anti_aliased_mask_of_two_colors_keeps_its_fringe(photo, outline_color):
+    image, font = Image.new("RGB", HOLE.shape[::-1]), ImageFont.load_default(24)
+    ImageDraw.Draw(image).text((5, 30), "Logo 2027", (255, 0, 0), font, stroke_width=1, stroke_fill=outline_color)
+    assert np.array_equal(find_hole(np.asarray(image), photo), np.asarray(image).any(2))
+
+
+def test_narrow_faint_label_beside_a_bright_one_is_hole(photo):
+    mask = HOLE * 255
+    mask[30:70, 104:108] = 1
+    assert np.array_equal(find_hole(mask, photo), mask > 0)

@@ -54,20 +54,19 @@ def _look_up_part(kind: str, hole: HoleColor | None) -> str:
 
 
 def _find_colored_part(colors: Array, hole: HoleColor | None) -> Array:
-    """Return what differs from a black background or, for `hole="black"`, from a white one."""
-    planes = cv2.split(np.ascontiguousarray(colors))
-    if hole == "black" and (darkest := reduce(cv2.min, planes)).max() > 127:
-        return find_foreground(cv2.bitwise_not(darkest))
-    foreground = find_foreground(brightest := reduce(cv2.max, planes))
-    if has_unclear_background(brightest, foreground):
+    """Return what differs from a black background or, for `hole="black"`, from a white one if there is white."""
+    darkest, brightest = reduce(cv2.min, planes := cv2.split(np.ascontiguousarray(colors))), reduce(cv2.max, planes)
+    plane = ~darkest if (is_white := hole == "black" and darkest.max() > 127) else brightest
+    if len(planes) == 3 and np.array_equal(plane[:17, :17], np.pad(np.ones((16, 16)), (0, 1))):
+        plane[:16, :16] = 0  # lossy WebP's first macroblock has no neighbor to predict from, and may be off by 1
+    if has_unclear_background(plane, foreground := find_foreground(plane, cv2.subtract(brightest, darkest))):
         _look_up_part("unclear", hole)
-    return invert(foreground) if hole == "black" else foreground  # with no white, black is the background
+    return invert(foreground) if hole == "black" and not is_white else foreground
 
 
 def _sample_grid(pixels: Array, shape: tuple[int, ...]) -> Array:
     """Sample the same relative positions in any image, for a mask of this `shape`."""
-    size = min(shape[1], _SAMPLE_SIDE), min(shape[0], _SAMPLE_SIDE)
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.resize(pixels, np.minimum(shape[1::-1], _SAMPLE_SIDE).tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def _sample_colors(mask: Array, photo: Array | None) -> tuple[Array, Array]:
