@@ -2,30 +2,44 @@
 
 import gc
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 import torch
 
-from inpaintrt import BackendUnavailableError, Inpainter, InputError
+from inpaintrt import BackendUnavailableError, Inpainter, InputError, VideoInpainter
 from inpaintrt.artifacts.metadata import InputShape
 from inpaintrt.backends.cuda.adapters import open_device
 from inpaintrt.backends.device_array import as_device_array, get_caller_stream
 from inpaintrt.backends.onnxruntime_cuda import load_cuda_provider
 from inpaintrt.backends.registry import open_model, open_session
 from inpaintrt.backends.tensorrt.library import check_gpu_supported
+from inpaintrt.packaging.nv12 import encode_nv12
+from inpaintrt_export.exporter import FrameOptions, compile_frame_graph
 from inpaintrt_export.graphs.composed import compose_model
 from inpaintrt_export.graphs.networks import load_exportables
 from inpaintrt_export.torch_backend import TorchSession
-from tests.helpers import assert_cli_success, assert_filled, compute_psnr, make_box_mask
+from tests.helpers import (
+    assert_cli_success,
+    assert_filled,
+    compute_psnr,
+    make_box_mask,
+    read_shipped_graph,
+    write_shipped_graph,
+)
 from tests.runtime.graphs import make_frame_graph, make_stage_graph
+from tests.video import film_sample, make_logo_mask
 
 ONNX_BACKENDS = ("tensorrt", "cuda")
 BACKENDS = (*ONNX_BACKENDS, "torch")
 DELAY_CYCLES = 200_000_000  # about 0.1 s of GPU time, far longer than the host needs to enqueue a call
+FRAME_SHAPE = InputShape(1, 360, 640)
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +66,10 @@ def require_backend(backend, memory="cuda-bindings"):
 def run_on_device(session, **arrays):
     stream = get_caller_stream(next(iter(arrays.values())))
     return session.run_on_device({name: as_device_array(x, stream) for name, x in arrays.items()}, stream)
+
+
+def compile_scene_graph(shape=FRAME_SHAPE, **options):
+    return compile_frame_graph(read_shipped_graph("scene", "fp16"), FrameOptions(shape, **options))
 
 
 def make_scene_inputs(photo, count):
@@ -173,6 +191,90 @@ def test_frames_on_the_device_match_the_frame_graph_on_the_cpu(photo, backend):
         assert smooth.is_cuda and compute_psnr(smooth.cpu().numpy(), expected) > 50
         assert_filled(textured.cpu().numpy(), images[0], masks[0])
         assert 35 < compute_psnr(textured.cpu().numpy(), expected[0]) < 70
+
+
+@pytest.mark.parametrize("backend", ONNX_BACKENDS)
+def test_a_fixed_mask_graph_on_the_device_matches_the_cpu(photo, backend, tmp_path):
+    require_backend(backend)
+    image = cv2.resize(photo, (640, 360))
+    mask = make_box_mask(image) | make_box_mask(image, 0.1, 0.1, 0.12, 0.3)  # a downscaled tile and a full-size one
+    (path := tmp_path / "fixed.onnx").write_bytes(compile_scene_graph(mask=mask))
+    with Inpainter(path, backend) as inpaint, Inpainter(path, "cpu") as reference:
+        for frame in 2 * (image, image[::-1].copy()):
+            result = inpaint(torch.tensor(frame, device="cuda"), None).cpu().numpy()
+            assert_filled(result, frame, mask)
+            assert compute_psnr(result[mask > 0], reference(frame, None)[mask > 0]) > 35
+
+
+@pytest.mark.parametrize("backend", ONNX_BACKENDS)
+def test_video_on_the_device_restores_a_pan(backend):
+    require_backend(backend)
+    frames, mask = film_sample([(5.3 * index, 0.7 * index) for index in range(9)]), make_logo_mask()
+    with Inpainter("scene", backend) as inpaint:
+        video, hole_mask = VideoInpainter(inpaint), torch.tensor(mask, device="cuda")
+        results = [video(torch.tensor(frame | mask[..., None], device="cuda"), hole_mask) for frame in frames]
+    assert_filled(result := results[-1].cpu().numpy(), frames[-1], mask)
+    assert compute_psnr(result[mask > 0], frames[-1][mask > 0]) > 35
+
+
+@pytest.mark.parametrize("backend", ONNX_BACKENDS)
+@pytest.mark.parametrize("is_mask_fixed", [False, True])
+def test_an_nv12_stream_on_the_device_matches_the_cpu(backend, is_mask_fixed):
+    require_backend(backend)
+    frames = film_sample([(8 * index, 0) for index in range(6)], size=(384, 128))
+    mask = make_logo_mask(301, 51, 31, 21, (384, 128))
+    options = {"mask": mask if is_mask_fixed else None, "video": True, "pixel_format": "nv12"}
+    graph = compile_scene_graph(InputShape(1, *mask.shape), **options)
+    with closing(open_session(graph, backend)) as session, closing(open_session(graph, "cpu")) as reference:
+        expected = {"next_state": session.make_zero_inputs()["state"]}
+        outputs = {"next_state": torch.tensor(expected["next_state"], device="cuda")}
+        for frame in frames:
+            inputs = {"image": encode_nv12(frame | mask[..., None])[None], "mask": mask[None, ..., None]}
+            expected = reference(**inputs, state=expected["next_state"])
+            tensors = {name: torch.tensor(array, device="cuda") for name, array in inputs.items()}
+            outputs = run_on_device(session, **tensors, state=outputs["next_state"])
+            result, is_changed = (
+                torch.from_dlpack(outputs["output"]).cpu().numpy(),
+                expected["output"] != inputs["image"],
+            )
+            assert compute_psnr(result[is_changed], expected["output"][is_changed]) > 35
+
+
+def test_the_cuda_backend_captures_every_graph(photo):
+    require_backend("cuda")
+    image = cv2.resize(photo, (640, 360))
+    mask = make_box_mask(image)
+    with mock.patch("inpaintrt.backends.onnxruntime_cuda.log") as log:
+        for options in ({}, {"mask": mask}, {"video": True, "pixel_format": "nv12"}):
+            open_session(compile_scene_graph(**options), "cuda").close()
+        with Inpainter("face", "cuda") as inpaint:
+            inpaint.warm_up()
+        with Inpainter("scene", "cuda") as inpaint:
+            inpaint(torch.tensor(image, device="cuda"), torch.tensor(mask, device="cuda"))
+            VideoInpainter(inpaint)(image, mask)
+    assert log.debug.call_args_list == []
+
+
+@pytest.mark.parametrize(
+    ("backend", "model"), [*((x, "face") for x in BACKENDS), *((x, "fp32") for x in ONNX_BACKENDS)]
+)
+def test_a_backend_opens_and_compiles_without_printing(backend, model, tmp_path):
+    require_backend(backend)
+    model = write_shipped_graph(tmp_path / "scene.onnx", "scene") if model == "fp32" else model  # face opens scene too
+    program = f"from inpaintrt import Inpainter; Inpainter({str(model)!r}, {backend!r}).warm_up()"
+    process = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (process.returncode, process.stdout, process.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_threads_fill_downscaled_holes_as_one_thread_does(photo, backend):
+    require_backend(backend)
+    images = [cv2.resize(np.roll(photo, 13 * index, 1), (960, 540)) for index in range(12)]
+    mask = make_box_mask(images[0])
+    with Inpainter("scene", backend) as inpaint, ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda image: inpaint(image, mask), images))  # the threads also open the stages
+        for result, image in zip(results, images, strict=True):
+            assert np.array_equal(result, inpaint(image, mask))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
