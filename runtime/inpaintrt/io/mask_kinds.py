@@ -56,7 +56,7 @@ def _look_up_part(kind: str, hole: HoleColor | None) -> str:
 def _find_colored_part(colors: Array, hole: HoleColor | None) -> Array:
     """Return what differs from a black background or, for `hole="black"`, from a white one if there is white."""
     darkest, brightest = reduce(cv2.min, planes := cv2.split(np.ascontiguousarray(colors))), reduce(cv2.max, planes)
-    plane = ~darkest if (is_white := hole == "black" and darkest.max() > 127) else brightest
+    plane = cv2.bitwise_not(darkest) if (is_white := hole == "black" and darkest.max() > 127) else brightest
     if len(planes) == 3 and np.array_equal(plane[:17, :17], np.pad(np.ones((16, 16)), (0, 1))):
         plane[:16, :16] = 0  # lossy WebP's first macroblock has no neighbor to predict from, and may be off by 1
     if has_unclear_background(plane, foreground := find_foreground(plane, cv2.subtract(brightest, darkest))):

@@ -69,7 +69,7 @@ def _find_signal(levels: Array, chroma: Array) -> Array:
             return _filter(binarize(levels, _INVISIBLE), MORPH_DILATE, _BLEED_SIZE)
     else:  # labels, unless levels that are nowhere flat show noise: as ripples, or just below a single bright level
         is_thin = (_count_levels(levels) > 0) & ((flat_counts := _count_levels(levels, is_flat.view(np.uint8))) == 0)
-        has_ripples = 3 * ripple_count >= min(np.count_nonzero(is_faint & (~is_near | is_flat)), outline_count)
+        has_ripples = 3 * ripple_count >= min(int(np.count_nonzero(is_faint & (~is_near | is_flat))), outline_count)
         is_bimodal = contrast > 4 * NOISE and not flat_counts[_INVISIBLE : contrast - NOISE].any()
         if not ((has_ripples and is_thin[:NOISE].any()) or (is_bimodal and is_thin[:contrast][-NOISE:].any())):
             return np.ones_like(levels)
