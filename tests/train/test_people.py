@@ -62,6 +62,7 @@ def group_photos(tmp_path):
     "text",
     [
         "a.png,Ann Lee\nb b.png,Bob Lee\nc.png,Ann Lee\n",
+        "a.png,Ann Lee\0\0\nb b.png,Bob Lee\nc.png,Ann Lee\n",
         "a.jpg Ann Lee\nb b.jpg  Bob Lee\nc.jpg Ann Lee",
         "a\tAnn Lee\nb b\tBob Lee\nc\tAnn Lee\n",
         '\ufeffAnn Lee;a.png\n"Bob Lee"; "b b.png";\n;\nAnn Lee;c.png\n',

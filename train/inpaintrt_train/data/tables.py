@@ -87,7 +87,7 @@ def read_landmarks(path: Path, photos: Sequence[Path]) -> dict[Path, Array]:
 
 def _read_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig").replace("\0", "")  # fixed-width exports pad cells with NUL
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
     return ((number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"'))
