@@ -130,6 +130,13 @@ def test_an_error_gives_no_advice_that_the_page_cannot_follow(post_fill, tmp_pat
     assert post_fill(path.read_bytes()).json()["detail"].endswith("transparency: use the command inpaintrt video")
 
 
+@pytest.mark.parametrize(("suffix", "codec"), [(".mkv", "libx264"), (".avi", "mjpeg")])
+def test_a_truncated_upload_gives_no_command_line_advice(post_fill, tmp_path, suffix, codec):
+    frames = list(np.random.default_rng(0).integers(0, 256, (8, 192, 128, 3), np.uint8))
+    data = write_video(tmp_path / f"a{suffix}", frames, codec, "yuvj420p").read_bytes()
+    assert post_fill(data[: len(data) * 3 // 4]).json()["detail"] == "the video is truncated: open another copy"
+
+
 def test_the_tab_fills_the_mask_on_screen_after_the_file_has_moved(editor, clip, write_png):
     clip.unlink()
     editor.draw_stroke((0.1, 0.75), (0.4, 0.75), "Eraser")

@@ -1,5 +1,6 @@
 """Storing and opening an uploaded video, within a limit on the pixels that it makes FFmpeg decode."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -13,12 +14,12 @@ from fastapi import UploadFile
 from inpaintrt import InputError
 from inpaintrt.arrays import Array
 from inpaintrt.io.photo import check_pixel_count
-from inpaintrt.io.video.sources import ContainerSource, read_displayed_pixels
+from inpaintrt.io.video.sources import RECOVERY_ADVICE, ContainerSource, read_displayed_pixels
 
 MAX_FRAME_PIXELS = 9_000_000  # 4K
 _MAX_TOTAL_PIXELS = 2 * MAX_FRAME_PIXELS  # of all video streams, such as a camera's thumbnail or second lens
 _CONTAINER_FORMATS = "mov,matroska,avi,mpegts"  # not playlists, which name other files and URLs
-_ENCODER_ADVICE_PATTERN = re.compile(r": [^:]*write a \.mkv file.*")  # the page has no encoder settings
+_ENCODER_ADVICE_PATTERN = re.compile(r": [^:]*(\.mkv file|`codec`|another suffix).*")  # not settable on the page
 
 
 @contextmanager
@@ -36,16 +37,12 @@ def store_upload(upload: UploadFile) -> Iterator[Path]:
         try:
             yield path
         except InputError as error:
-            message = str(error).replace(str(path.with_name("_"))[:-1], "")
+            message = str(error).replace(directory + os.sep, "").replace(RECOVERY_ADVICE, "open another copy")
             raise InputError(_ENCODER_ADVICE_PATTERN.sub(": use the command inpaintrt video", message)) from error
 
 
 def open_video(path: Path) -> ContainerSource:
-    """Open the file from `store_upload`. Its decoder rejects any later frame of over `MAX_FRAME_PIXELS`."""
-    source = ContainerSource(str(path), _CONTAINER_FORMATS)
-    context = source.stream.codec_context
-    context.options = {**context.options, "max_pixels": str(MAX_FRAME_PIXELS)}
-    return source
+    return ContainerSource(str(path), _CONTAINER_FORMATS, MAX_FRAME_PIXELS)
 
 
 def read_first_frame(path: Path) -> Array:
@@ -63,7 +60,7 @@ def _check_stream_sizes(path: Path) -> None:
     """`av.open` decodes frames of every stream to probe it. With no decoder allowed, it only parses their headers."""
     options = {"format_whitelist": _CONTAINER_FORMATS, "codec_whitelist": "none"}
     try:
-        with av.open(str(path), options=options) as container:
+        with av.open(str(path), container_options=options) as container:
             contexts = [stream.codec_context for stream in container.streams.video if stream.codec_context]
             pixel_counts = [context.width * context.height or MAX_FRAME_PIXELS for context in contexts]
     except av.FFmpegError as error:

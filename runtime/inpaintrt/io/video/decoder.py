@@ -17,21 +17,22 @@ class VideoDecoder:
         error_count: The damaged packets and frames, apart from those that refer to frames before the stream's start.
     """
 
-    def __init__(self, stream: av.VideoStream, is_strict: bool, low_latency: bool) -> None:
+    def __init__(self, stream: av.VideoStream, is_strict: bool, low_latency: bool, options: dict[str, str]) -> None:
         self._stream, self._is_strict, self.error_count = stream, is_strict, 0
         self._context: Any = stream.codec_context
-        options = dict(self._context.options)  # the caller's, such as `max_pixels`
+        self._size_checkers: list[Any] = []
         has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items())
         if has_alpha and self._context.name in _ALPHA_DECODERS:
+            if "max_pixels" in options:  # libvpx applies it after decoding, so FFmpeg's own decoders go first
+                self._size_checkers = [self._context, av.CodecContext.create(self._context.name, "r")]  # color, alpha
             self._context = av.CodecContext.create(_ALPHA_DECODERS[self._context.name], "r")
             for name in ("colorspace", "color_range", "color_primaries", "color_trc"):
                 setattr(self._context, name, getattr(stream.codec_context, name))
         # Frame threads delay a live stream, and slice threads turn off the detection of some damage.
         self._context.thread_type = "SLICE" if low_latency else "FRAME"
-        if is_strict:
-            explode = "+explode" * (self._context.name not in _CONCEALING_DECODERS)
-            options["err_detect"] = f"crccheck{explode}"
-        self._context.options = options
+        checks = "crccheck" if self._context.name in _CONCEALING_DECODERS else "crccheck+explode"
+        for context in (self._context, *self._size_checkers):
+            context.options = options | ({"err_detect": checks} if is_strict else {})
         self._keyframe: av.Packet | None = None
         self._last_frame_dts: int | None = None
         self._frame_interval = self._dts_delay = 0
@@ -43,6 +44,10 @@ class VideoDecoder:
                 return []
             self._keyframe = packet
         try:
+            if self._size_checkers and packet.size:
+                self._size_checkers[0].decode(packet)
+                if alpha := bytes(packet.get_sidedata("matroska_block_additional"))[8:]:  # after its 64-bit id
+                    self._size_checkers[1].decode(av.Packet(alpha))
             frames = self._context.decode(packet)
         except av.InvalidDataError:
             self.error_count += not self._precedes_keyframe(packet)

@@ -30,14 +30,13 @@ TIMEOUT_SECONDS = 10  # for opening a stream, and for each read
 _MAX_MISSING_SECONDS = 0.5  # by which a file's packets may end before its declared duration
 _CAMERA_FORMATS = {"linux": "v4l2", "darwin": "avfoundation", "win32": "dshow"}
 URL_PATTERN = re.compile(r"([a-z][a-z0-9+]+)://")
-_RECOVERY_ADVICE = "to fill the frames that decode, pipe the file to standard input and name the input -"
+RECOVERY_ADVICE = "to fill the frames that decode, pipe the file to standard input and name the input -"
 
 
 def list_frame_files(directory: Path) -> list[Path]:
     """Return the images in `directory` in numeric order, so that 2.png precedes 10.png."""
-    return sorted(
-        find_images(directory), key=lambda path: [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", str(path))]
-    )
+    paths = find_images(directory)
+    return sorted(paths, key=lambda path: [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", str(path))])
 
 
 class DirectorySource:
@@ -71,8 +70,9 @@ class ContainerSource:
         is_live: Whether it has no end and does not wait for its reader, as a camera or a broadcast.
     """
 
-    def __init__(self, name: str, allowed_formats: str | None = None) -> None:
-        """`allowed_formats` limits FFmpeg's demuxers to a comma-separated list."""
+    def __init__(self, name: str, allowed_formats: str | None = None, max_pixels: int | None = None) -> None:
+        """`allowed_formats` lists FFmpeg's demuxers, with commas. A frame over `max_pixels` is never decoded."""
+        self._decoder_options = {"max_pixels": str(max_pixels)} if max_pixels else {}
         is_pipe = name == STANDARD_STREAM or Path(name).is_fifo()
         self.name = "standard input" if name == STANDARD_STREAM else remove_credentials(name)
         self.is_file = not is_pipe and Path(name).is_file()
@@ -82,6 +82,7 @@ class ContainerSource:
                 location,
                 "r",
                 container_format,
+                self._decoder_options,  # opening decodes a few frames of every stream
                 container_options={"format_whitelist": allowed_formats} if allowed_formats else None,
                 timeout=None if self.is_file or is_pipe else TIMEOUT_SECONDS,
             )
@@ -90,12 +91,11 @@ class ContainerSource:
             cause = f"it is {description}" if description else error.strerror
             raise InputError(f"cannot open {self.name} as a video: {cause}") from error
         videos = [x for x in self.container.streams.video if not x.disposition & av.stream.Disposition.attached_pic]
-        if not videos or videos[0].codec_context is None:
+        is_undecodable = not videos or videos[0].codec_context is None
+        if is_undecodable or (self.is_file and is_truncated(Path(name), self.container)):
             self.close()
-            raise InputError(f"{self.name} has no video stream that can be decoded")
-        if self.is_file and is_truncated(Path(name), self.container):
-            self.close()
-            raise InputError(f"{self.name} is truncated: {_RECOVERY_ADVICE}")
+            cause = "has no video stream that can be decoded" if is_undecodable else f"is truncated: {RECOVERY_ADVICE}"
+            raise InputError(f"{self.name} {cause}")
         self.stream = videos[0]
         self.frame_rate = to_fraction(self.stream.guessed_rate or self.stream.average_rate or DEFAULT_FRAME_RATE)
         self.sample_aspect_ratio = to_fraction(self.stream.sample_aspect_ratio or 1)
@@ -104,9 +104,8 @@ class ContainerSource:
         self.frame_count = self._estimate_frame_count()
         # MPEG-TS and MPEG-PS may start and end anywhere and lose packets, and their timestamps may jump.
         self._is_broadcast = bool(self.container.format.flags & av.format.Flags.ts_discont.value)
-        starts = [
-            x.start_time * to_fraction(x.time_base) for x in self.container.streams.audio if x.start_time is not None
-        ]
+        audio_streams = self.container.streams.audio
+        starts = [x.start_time * to_fraction(x.time_base) for x in audio_streams if x.start_time is not None]
         keeps_gaps = bool(self._duration) and not self._is_broadcast
         self.timeline = Timeline(self.frame_rate, min(starts, default=None), keeps_gaps)
 
@@ -118,7 +117,7 @@ class ContainerSource:
                 broadcast capture is only logged.
         """
         is_strict = self.is_file and not self._is_broadcast
-        decoder = VideoDecoder(self.stream, is_strict, low_latency=not self.is_file)
+        decoder = VideoDecoder(self.stream, is_strict, not self.is_file, self._decoder_options)
         frame_count, packet_count, end_time, failure = 0, 0, 0.0, None
 
         def decode_frames(packet: av.Packet) -> Iterator[av.VideoFrame]:
@@ -143,7 +142,7 @@ class ContainerSource:
         except av.FFmpegError as error:
             if self.is_file:
                 cause = f"{self.name} is damaged after {frame_count} frames ({error.strerror})"
-                raise InputError(f"{cause}: {_RECOVERY_ADVICE}") from error
+                raise InputError(f"{cause}: {RECOVERY_ADVICE}") from error
             failure = error
             with suppress(av.FFmpegError):
                 yield from decode_frames(av.Packet())
@@ -153,7 +152,7 @@ class ContainerSource:
         if failure:
             raise InputError(f"{self.name} failed after {frame_count} frames: {failure.strerror}") from failure
         if is_strict and self._ends_early(packet_count, end_time):
-            raise InputError(f"{self.name} is truncated after {frame_count} frames: {_RECOVERY_ADVICE}")
+            raise InputError(f"{self.name} is truncated after {frame_count} frames: {RECOVERY_ADVICE}")
 
     def close(self) -> None:
         self.container.close()
@@ -197,9 +196,7 @@ def open_source(name: str, frame_rate: float | None = None) -> VideoSource:
             raise InputError(f"`frame_rate` must be from 0.001 to 1000, not {frame_rate}")
         return DirectorySource(Path(name), frame_rate)
     if frame_rate is not None:
-        raise InputError(
-            f"`frame_rate` is for a directory of frames: {remove_credentials(name)} keeps its own timestamps"
-        )
+        raise InputError(f"`frame_rate` is for a directory of frames: {remove_credentials(name)} keeps its timestamps")
     return ContainerSource(name)
 
 
