@@ -72,11 +72,8 @@ def _decode_masks(path: Path) -> Generator[tuple[Array, bool], None, None]:
                 settings = frame.side_data.get(Type.SEI_UNREGISTERED)
                 if settings is not None and _LOSSLESS_SETTINGS_PATTERN.search(bytes(settings)):
                     is_lossy = False
-                if (
-                    not (is_lossy or frame.color_range)
-                    and get_bit_depth(frame) == 8
-                    and 0 in bytes(frame.planes[0])[: frame.width]
-                ):
+                is_untagged = not (is_lossy or frame.color_range) and get_bit_depth(frame) == 8
+                if is_untagged and 0 in bytes(frame.planes[0])[: frame.width]:
                     frame.color_range = FULL_RANGE  # untagged label ids, which limited range would clip to black
                 yield read_displayed_pixels(frame, source), is_lossy
 
