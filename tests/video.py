@@ -22,7 +22,7 @@ ENCODER_OPTIONS = {"libx265": {"x265-params": "log-level=error"}, "libvpx-vp9": 
 Audio = namedtuple("Audio", "codec start duration amplitude")
 
 
-def film_sample(positions, name="coffee", size=SIZE):
+def render_sample_clip(positions, name="coffee", size=SIZE):
     """The views of a sample photo whose top left corners are `positions` from (60, 60)."""
     photo, flags = read_rgb(samples.SCENES[name][0]), cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     matrices = (np.array([[1, 0, 60 + x], [0, 1, 60 + y]], float) for x, y in positions)

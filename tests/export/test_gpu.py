@@ -34,7 +34,7 @@ from tests.helpers import (
     write_shipped_graph,
 )
 from tests.runtime.graphs import make_frame_graph, make_stage_graph
-from tests.video import film_sample, make_logo_mask
+from tests.video import make_logo_mask, render_sample_clip
 
 ONNX_BACKENDS = ("tensorrt", "cuda")
 BACKENDS = (*ONNX_BACKENDS, "torch")
@@ -209,7 +209,7 @@ def test_a_fixed_mask_graph_on_the_device_matches_the_cpu(photo, backend, tmp_pa
 @pytest.mark.parametrize("backend", ONNX_BACKENDS)
 def test_video_on_the_device_restores_a_pan(backend):
     require_backend(backend)
-    frames, mask = film_sample([(5.3 * index, 0.7 * index) for index in range(9)]), make_logo_mask()
+    frames, mask = render_sample_clip([(5.3 * index, 0.7 * index) for index in range(9)]), make_logo_mask()
     with Inpainter("scene", backend) as inpaint:
         video, hole_mask = VideoInpainter(inpaint), torch.tensor(mask, device="cuda")
         results = [video(torch.tensor(frame | mask[..., None], device="cuda"), hole_mask) for frame in frames]
@@ -221,7 +221,7 @@ def test_video_on_the_device_restores_a_pan(backend):
 @pytest.mark.parametrize("is_mask_fixed", [False, True])
 def test_an_nv12_stream_on_the_device_matches_the_cpu(backend, is_mask_fixed):
     require_backend(backend)
-    frames = film_sample([(8 * index, 0) for index in range(6)], size=(384, 128))
+    frames = render_sample_clip([(8 * index, 0) for index in range(6)], size=(384, 128))
     mask = make_logo_mask(301, 51, 31, 21, (384, 128))
     options = {"mask": mask if is_mask_fixed else None, "video": True, "pixel_format": "nv12"}
     graph = compile_scene_graph(InputShape(1, *mask.shape), **options)

@@ -14,13 +14,15 @@ from inpaintrt.backends.tensorrt.builder import build_engine
 from inpaintrt.backends.tensorrt.profiles import make_profiles
 from inpaintrt_export.graphs.stages import load_stage
 from inpaintrt_export.torch_backend import TorchSession
-from tests.video import film_sample, make_logo_mask
+from tests.video import make_logo_mask, render_sample_clip
 
 
 @pytest.fixture(scope="module")
 def recorded_inputs(scene):
     """The stage's inputs over a clip with a pan, a fade, a fringe, a mismatch and a hole that reaches the border."""
-    frames = [(x * 0.97**i).astype(np.uint8) for i, x in enumerate(film_sample([(2.6 * i, i / 3) for i in range(9)]))]
+    frames = [
+        (x * 0.97**i).astype(np.uint8) for i, x in enumerate(render_sample_clip([(2.6 * i, i / 3) for i in range(9)]))
+    ]
     frames[0][49:75, 79:115] = (0, 255, 0)
     frames[5][40:62, 70:90] = 128
     masks, video = [make_logo_mask()] * 7 + [make_logo_mask(0, 0, 70)] * 2, VideoInpainter(scene)

@@ -12,11 +12,11 @@ from inpaintrt.artifacts.stages import locate_stage
 from inpaintrt.backends.registry import open_session
 from inpaintrt_export.exporter import FrameOptions, compile_frame_graph
 from tests.helpers import assert_cli_error, assert_cli_success, assert_filled, compute_psnr, run_cli
-from tests.video import film_sample, make_logo_mask
+from tests.video import make_logo_mask, render_sample_clip
 
 MASK = make_logo_mask()
 HOLE = MASK > 0
-PAN = film_sample([(5.3 * index, 0.7 * index) for index in range(9)])
+PAN = render_sample_clip([(5.3 * index, 0.7 * index) for index in range(9)])
 WIDE_SIZE = 384, 128  # a fixed mask's window is narrower
 WIDE_MASK = make_logo_mask(301, 51, 31, 21, WIDE_SIZE)  # its odd bounds split chroma samples
 
@@ -59,7 +59,7 @@ def stream(stream_path):
 
 
 def test_the_graph_alone_restores_a_pan_and_restarts_at_a_cut(stream):
-    after = film_sample([(0, 0), (3, 1)], "cat")
+    after = render_sample_clip([(0, 0), (3, 1)], "cat")
     results = run_stream(stream.model.main, [np.where(HOLE[..., None], np.uint8(255), x) for x in (*PAN, *after)])
     assert_filled(results[8], PAN[8], MASK)
     assert compute_psnr(results[8][HOLE], PAN[8][HOLE]) > 35
@@ -88,7 +88,7 @@ def test_the_graph_keeps_the_background_of_a_moving_hole_and_passes_frames_witho
 def test_a_still_scene_keeps_its_fill_at_a_size_that_is_no_multiple_of_the_cells():
     motion, warp, merge = (open_session(locate_stage(name), "cpu") for name in ("motion", "warp", "merge"))
     size, rng = (89, 73), np.random.default_rng(0)
-    (still,), mask = film_sample([(0, 0)], "cat", size), make_logo_mask(45, 35, size=size)
+    (still,), mask = render_sample_clip([(0, 0)], "cat", size), make_logo_mask(45, 35, size=size)
     state = np.zeros((1, 4, *mask.shape), np.float32)
     for index in range(60):
         image = (still + rng.normal(0.5, 1, still.shape)).clip(0, 255).astype(np.uint8)[None]
@@ -118,7 +118,7 @@ def test_an_nv12_stream_graph_with_a_fixed_mask_verifies_builds_and_restores_a_p
     assert (list(info.inputs), info.pixel_format) == (["image", "state"], "nv12")
     assert info.inputs["image"][1] == [1, 192, 384] and info.inputs["state"][1][3] < 384
 
-    frames = [to_nv12(x) for x in film_sample([(8 * index, 0) for index in range(6)], size=WIDE_SIZE)]
+    frames = [to_nv12(x) for x in render_sample_clip([(8 * index, 0) for index in range(6)], size=WIDE_SIZE)]
     hole = mark_nv12_samples(WIDE_MASK)
     result = run_stream(open_session(path, "cpu"), [np.where(hole, np.uint8(255), frame) for frame in frames])[-1]
     assert np.array_equal(result[~hole], frames[-1][~hole])
@@ -131,7 +131,7 @@ def test_an_nv12_stream_graph_with_a_fixed_mask_verifies_builds_and_restores_a_p
 
 def test_a_fixed_mask_streams_rgb_in_opencv():
     session = open_session(compile_graph(WIDE_SIZE, mask=WIDE_MASK, video=True), "opencv")
-    frames = film_sample([(17.4 * index, index) for index in range(3)], size=WIDE_SIZE)
+    frames = render_sample_clip([(17.4 * index, index) for index in range(3)], size=WIDE_SIZE)
     assert_filled(result := run_stream(session, frames)[-1], frames[-1], WIDE_MASK)
     assert compute_psnr(result[WIDE_MASK > 0], frames[-1][WIDE_MASK > 0]) > 35
 

@@ -9,12 +9,12 @@ from unittest import mock
 import cv2
 import numpy as np
 import pytest
-from inpaintrt.pipelines.scene.tiles import ScenePipeline
 
 from inpaintrt import InputError, VideoInpainter
 from inpaintrt.backends.onnxruntime import CpuSession
+from inpaintrt.pipelines.scene.tiles import ScenePipeline
 from tests.helpers import assert_filled, compute_psnr
-from tests.video import film_sample, make_logo_mask
+from tests.video import make_logo_mask, render_sample_clip
 
 MASK = make_logo_mask()
 HOLE = MASK > 0
@@ -26,7 +26,7 @@ def video(scene):
 
 
 def make_pan(frame_count=18, speed=2.6, name="coffee"):
-    return film_sample([(speed * index, 0.2 * speed * index) for index in range(frame_count)], name)
+    return render_sample_clip([(speed * index, 0.2 * speed * index) for index in range(frame_count)], name)
 
 
 def fill_last(video, frames, mask=MASK):
@@ -127,7 +127,7 @@ def test_lookahead_fills_the_first_frame_and_buffers_twice_its_length(video, sce
 
 
 def test_lookahead_draws_no_dark_seam_where_its_coverage_ends(video):
-    frames = [x // 4 + 190 for x in film_sample(np.random.default_rng(0).normal(0, 4, (12, 2)), "cat")]
+    frames = [x // 4 + 190 for x in render_sample_clip(np.random.default_rng(0).normal(0, 4, (12, 2)), "cat")]
     for result in video.fill_frames([(x, MASK) for x in frames], lookahead=12):
         assert result[HOLE].min() > 185
 

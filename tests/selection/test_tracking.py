@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from inpaintrt import Selector
-from tests.video import film_sample, make_logo_mask
+from tests.video import make_logo_mask, render_sample_clip
 
 SIZE = 256, 256  # of the logits
-FIRST_SHOT, SECOND_SHOT = (film_sample([(0, 0)], name, SIZE)[0] for name in ("rocket", "coffee"))
+FIRST_SHOT, SECOND_SHOT = (render_sample_clip([(0, 0)], name, SIZE)[0] for name in ("rocket", "coffee"))
 OBJECT, MOVED_OBJECT = (make_logo_mask(left, 100, 40, 40, SIZE) for left in (30, 150))
 NOTHING, MOST_OF_FRAME = OBJECT * 0, make_logo_mask(0, 0, 256, 200, SIZE)
 

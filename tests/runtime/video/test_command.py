@@ -18,16 +18,16 @@ from tests.helpers import assert_cli_error, assert_cli_success, compute_psnr, ma
 from tests.video import (
     decode_rgb,
     draw_logo,
-    film_sample,
     limit_file_size,
     make_logo_mask,
     read_frames,
+    render_sample_clip,
     transcode,
     write_images,
     write_video,
 )
 
-FRAMES, MASK = film_sample([(7 * index, 0) for index in range(8)]), make_logo_mask()
+FRAMES, MASK = render_sample_clip([(7 * index, 0) for index in range(8)]), make_logo_mask()
 FLAT = np.full_like(FRAMES[0], (200, 60, 90))
 
 

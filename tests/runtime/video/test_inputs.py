@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from inpaintrt import InputError
-from tests.video import film_sample, read_audio, read_frames, transcode, write_video
+from tests.video import read_audio, read_frames, render_sample_clip, transcode, write_video
 
-FRAMES = film_sample([(3 * index, 0) for index in range(24)])
+FRAMES = render_sample_clip([(3 * index, 0) for index in range(24)])
 OPEN_GOP_OPTIONS = {
     "libx264": {"x264-params": "open-gop=1:keyint=8:min-keyint=8:scenecut=0:b-adapt=0:bframes=2"},
     "libx265": {"x265-params": "log-level=error:keyint=8:scenecut=0:b-adapt=0:bframes=2", "preset": "ultrafast"},

@@ -8,9 +8,9 @@ import pytest
 
 from inpaintrt import InputError
 from inpaintrt.io.masks import find_hole
-from tests.video import fill_with_mean, film_sample, make_logo_mask, transcode, write_images, write_video
+from tests.video import fill_with_mean, make_logo_mask, render_sample_clip, transcode, write_images, write_video
 
-FRAMES = film_sample([(0, 0)] * 5)
+FRAMES = render_sample_clip([(0, 0)] * 5)
 LOSSLESS = {"options": {"qp": "0"}, "color_range": 2}
 
 

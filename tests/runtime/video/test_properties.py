@@ -18,15 +18,15 @@ from tests.helpers import compute_psnr
 from tests.video import (
     decode_rgb,
     draw_logo,
-    film_sample,
     make_logo_mask,
     read_audio,
     read_frames,
+    render_sample_clip,
     transcode,
     write_video,
 )
 
-FRAMES, MASK = film_sample([(7 * index, 0) for index in range(6)]), make_logo_mask()
+FRAMES, MASK = render_sample_clip([(7 * index, 0) for index in range(6)]), make_logo_mask()
 FLAT = np.full_like(FRAMES[0], (200, 60, 90))
 CODECS_BY_SUFFIX = {
     ".mp4": ["libx264", "libx265", "libvpx-vp9"],

@@ -26,17 +26,17 @@ from tests.video import (
     decode_rgb,
     draw_logo,
     fill_with_mean,
-    film_sample,
     limit_file_size,
     make_logo_mask,
     read_audio,
     read_frames,
+    render_sample_clip,
     transcode,
     write_images,
     write_video,
 )
 
-FRAMES, MASK = film_sample([(7 * index, 0) for index in range(8)]), make_logo_mask()
+FRAMES, MASK = render_sample_clip([(7 * index, 0) for index in range(8)]), make_logo_mask()
 # A process of its own, since PyAV 17 holds the GIL during a sender's handshake.
 RECEIVER = """
 import av, contextlib, json, sys, numpy
