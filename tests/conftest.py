@@ -56,6 +56,11 @@ def face():
     return Inpainter("face", "cpu")
 
 
+@pytest.fixture(scope="session")
+def face_edge():
+    return Inpainter("face-edge", "cpu")
+
+
 @pytest.fixture
 def photo():
     return read_rgb(samples.SCENES["coffee"][0])[100:220, 200:360].copy()

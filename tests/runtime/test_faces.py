@@ -42,23 +42,24 @@ def test_masked_eyes_are_filled_without_a_reference(face, scene):
 
 @pytest.mark.parametrize("gain", [(0.3, 0.7, 1.5), (0.9, 0.5, 0.2)], ids=["blue", "brown"])
 @pytest.mark.parametrize("is_mouth_masked", [False, True], ids=["mirror image", "mean face"])
-def test_a_masked_eye_gets_the_color_of_the_visible_eye(face, gain, is_mouth_masked):
+def test_a_masked_eye_gets_the_color_of_the_visible_eye(face, face_edge, gain, is_mouth_masked):
     photo = np.where(draw_spot(*EYES[1].astype(int))[..., None], (PHOTO * gain).clip(0, 255).astype(np.uint8), PHOTO)
-    left_iris, right_iris = (draw_spot(*center.astype(int), radius=2) > 0 for center in EYES)
     mask = draw_lower_face_mask() * is_mouth_masked
     mask[90:112, 188:218] = 255
-    tinted, plain = (face(x, mask)[left_iris].mean(0) for x in (photo, PHOTO))
-    expected = photo[right_iris].mean(0) - PHOTO[right_iris].mean(0)
-    assert np.linalg.norm(tinted - plain - expected) < 0.6 * np.linalg.norm(expected)
+    expected = photo[draw_spot(*EYES[1].astype(int), radius=2) > 0].mean(0)
+    for model in (face, face_edge):
+        center = get_eye_centers(model.find_landmarks(photo, mask))[0].round().astype(int)
+        tinted, plain = (model(x, mask)[draw_spot(*center, radius=2) > 0].mean(0) for x in (photo, PHOTO))
+        assert np.linalg.norm(tinted - expected) < 0.6 * np.linalg.norm(plain - expected)
 
 
-def test_a_masked_eye_takes_its_detail_from_the_visible_eye(face):
+def test_a_masked_eye_takes_its_detail_from_the_visible_eye(face_edge):
     photo, mask = cv2.resize(PHOTO[:256, 96:352], (512, 512)), np.zeros((512, 512), np.uint8)
     photo = cv2.add(photo, np.random.default_rng(0).normal(0, 6, photo.shape), dtype=cv2.CV_8U)  # fine skin texture
     mask[180:224, 184:244] = 255
     both_eyes_mask = mask | np.roll(mask, 90, axis=1)
     mirrored, generated = (
-        cv2.Laplacian(face(photo, x), cv2.CV_32F)[184:220, 188:240].std() for x in (mask, both_eyes_mask)
+        cv2.Laplacian(face_edge(photo, x), cv2.CV_32F)[184:220, 188:240].std() for x in (mask, both_eyes_mask)
     )
     assert mirrored > 2 * generated
 

@@ -81,6 +81,7 @@ class FaceFinder:
         """
         size = self._predictor.info.working_size
         for _ in range(_REFINEMENT_PASSES):
+            frame = frame.quantize()  # or each pass would amplify the rounding errors of FP16 tenfold
             image, mask = (np.stack([x, x[:, ::-1]]) for x in extract_crop(pixels, hole, frame, size))
             unmirrored, mirrored = self._run_predictor(image, mask[..., None])
             mirrored = mirror_landmarks(mirrored, size)

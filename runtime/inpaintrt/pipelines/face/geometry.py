@@ -35,6 +35,11 @@ class Frame:
         """The inverse of `to_crop`."""
         return cv2.invertAffineTransform(self.to_crop(size))
 
+    def quantize(self) -> "Frame":
+        """Return the nearest frame on a grid of about 1/64 of the side."""
+        step = 2.0 ** round(np.log2(self.side) - 6)
+        return Frame(np.rint(self.center / step) * step, round(self.side / step) * step, round(self.angle * 32) / 32)
+
     def window(self, shape: tuple[int, ...]) -> Window:
         """The rows and columns of a photo that the square touches; at least one of each."""
         radius = self.side / 2 * (abs(np.cos(self.angle)) + abs(np.sin(self.angle))) + 2
