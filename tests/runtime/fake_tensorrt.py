@@ -225,9 +225,12 @@ def make_fake_tensorrt(version, gpu):
                 for input, shape in self._shapes.items()
                 for axis, size in zip(tensors[input].shape, shape, strict=True)
             }
-            if name == "cells":
-                return axes["N"], 5, -(-axes["H"] // 16) * 2, -(-axes["W"] // 16) * 2
-            return tuple(axes.get(size, size) for size in tensors[name].shape)
+            declared = tuple(axes.get(size, size) for size in tensors[name].shape)
+            if all(isinstance(size, int) for size in declared):
+                return declared
+            # TensorRT infers the shapes that a graph does not declare.
+            zeros = {x: np.zeros(shape, nptype(tensors[x].type)) for x, shape in self._shapes.items()}
+            return self._engine._session.run([name], zeros)[0].shape
 
         if rtx:
 

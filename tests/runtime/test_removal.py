@@ -6,7 +6,7 @@ import pytest
 
 from inpaintrt import samples
 from inpaintrt.io.decode import read_rgb
-from tests.helpers import make_box_mask
+from tests.helpers import assert_filled, make_box_mask
 
 
 def make_stamped_photo(width, font_scale):
@@ -88,3 +88,8 @@ def test_a_small_object_that_touches_the_hole_is_not_cloned(each_scene, scale):
         abs(cv2.Laplacian(x[:, 100 * scale :, 1], cv2.CV_32F)).max() for x in (image, each_scene(image, mask))
     )
     assert filled < 2.5 * own, "the object's outline was copied"
+
+
+def test_a_hole_that_leaves_only_a_thin_border_keeps_its_context(each_scene, photo):
+    image = photo[:9, :7]
+    assert_filled(each_scene(image, mask := make_box_mask(image)), image, mask)

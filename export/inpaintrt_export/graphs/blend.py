@@ -69,7 +69,7 @@ class ChromaAttention(nn.Module):
         # These are no matrix products, since TensorRT-RTX has none in FP32 for SM 75.
         scaled = keys / self.scales
         distances = torch.linalg.vector_norm(scaled[..., None] - scaled[:, :, None], 2, 1)
-        weights = (self.distance_bias + (key_weights.flatten(2) + 1e-12).log() - distances).softmax(2)
+        weights = (self.distance_bias + key_weights.flatten(2).clamp(min=1e-12).log() - distances).softmax(2)
         attended = (weights[:, None] * keys[:, :, None]).sum(3).view_as(cells)
         return resize(F.conv2d((attended - cells) * coverage, self.projection), tints.shape[2:])
 

@@ -21,18 +21,17 @@ _MIN_STEP, _MIN_STEP_RATIO, _WINDOW_SIZE = 9.0, 7.0, 21
 
 
 def detect_fringe(planes: Tensor, rings: tuple[Tensor, Tensor, Tensor]) -> Tensor:
-    """1 where colour changes much more from the first ring to the second than from the second to the third."""
-    weights = [box_blur(F.avg_pool2d(ring, ALIGNMENT)) for ring in rings]
-    first, second, third = (
-        box_blur(F.avg_pool2d(planes * ring, ALIGNMENT)) / (weight + 1e-6)
-        for ring, weight in zip(rings, weights, strict=True)
-    )
+    """1 in each cell where colour changes much more from the first ring to the second than from there to the third."""
+    pooled = [F.avg_pool2d(x, ALIGNMENT) for x in (*(planes * ring for ring in rings), *rings)]
+    blurred = box_blur(torch.cat(pooled, 1)).split([3, 3, 3, 1, 1, 1], 1)
+    weights = blurred[3:]
+    first, second, third = (total / (weight + 1e-6) for total, weight in zip(blurred[:3], weights, strict=True))
     inner_weight, outer_weight = torch.minimum(*weights[:2]), torch.minimum(*weights[1:])
     steps = [to_tints(first - second).square() * inner_weight, to_tints(second - third).square() * outer_weight]
     sums = box_blur(torch.cat([*steps, inner_weight, outer_weight], 1), _WINDOW_SIZE)
     inner_step, outer_step, inner_weight, outer_weight = sums.split([3, 3, 1, 1], 1)
     excess = inner_step / inner_weight.clamp(min=1e-9) - _MIN_STEP_RATIO * outer_step / outer_weight.clamp(min=1e-9)
-    return F.interpolate((excess.amax(1, keepdim=True) > _MIN_STEP).float(), scale_factor=float(ALIGNMENT))
+    return (excess.amax(1, keepdim=True) > _MIN_STEP).float()
 
 
 def add_fringe(planes: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,9 +42,11 @@ def add_fringe(planes: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
     second = dilate(grown, 1)
     beyond = dilate(second, 2)
     rings = first - hole, second - grown, dilate(beyond, 1) - beyond
-    # Where the margin would take the last known pixel, the outer rings are empty, and no fringe is found.
-    fringe = detect_fringe(pad_to_alignment(planes), rings)
-    return crop_like(torch.maximum(hole, grown * fringe), original), crop_like(grown, original)
+    cropped = crop_like(grown, original)
+    # A margin that takes every known pixel would leave the network no context.
+    cells = detect_fringe(pad_to_alignment(planes), rings) - cropped.amin((2, 3), keepdim=True)
+    fringe = F.interpolate(cells, scale_factor=float(ALIGNMENT))
+    return crop_like(torch.maximum(hole, grown * fringe), original), cropped
 
 
 class MarginStage(nn.Module):

@@ -8,6 +8,7 @@ from inpaintrt.pipelines.video.state import MOTION_GRID_SIZE, OBSERVED, PLANE_CO
 from inpaintrt_export.graphs.exportable import InputSpecs
 from inpaintrt_export.graphs.margin import detect_fringe
 from inpaintrt_export.graphs.operators import (
+    ALIGNMENT,
     box_blur,
     crop_like,
     dilate,
@@ -76,7 +77,8 @@ def _find_margins(frame: Tensor, hole: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     second = dilate(fringed, 1)
     retained = dilate(second, _RING_WIDTH - 1)
     rings = first - padded, second - fringed, dilate(retained, 2) - dilate(retained, 1)
-    hidden = torch.maximum(padded, fringed * detect_fringe(pad_to_alignment(frame), rings))
+    fringe = F.interpolate(detect_fringe(pad_to_alignment(frame), rings), scale_factor=float(ALIGNMENT))
+    hidden = torch.maximum(padded, fringed * fringe)
     return crop_like(retained, hole), 1 - crop_like(fringed, hole), 1 - crop_like(hidden, hole)
 
 

@@ -56,8 +56,9 @@ def _remove_copies(graph: ir.Graph) -> None:
             Editor(node).set_input(1, np.array(output.shape.numpy(), np.int64))
         if not output.is_graph_output() and (equal := _find_equal_value(node)):
             output.replace_all_uses_with(equal)
-            # A stage's output keeps its name, by which `verify` finds it.
-            is_stage_output = str(node.name).endswith(f"{output.name}/cast")
+            # A stage's output keeps its name, by which `verify` finds it. The blend is checked through the upscale
+            # stage instead, which lets their two transposes cancel.
+            is_stage_output = str(node.name).endswith(f"{output.name}/cast") and output.name != "blend/fill"
             if is_stage_output and equal.name not in stage_outputs and equal.producer():
                 equal.name, output.name = output.name, equal.name
                 stage_outputs.add(equal.name)
