@@ -33,16 +33,24 @@ def make_mask(shape: tuple[int, ...], index: int, moves: bool) -> Array:
     return mask
 
 
-def compress_frames(frames: list[Array]) -> list[Array]:
-    """Return `frames` after H.264 at CRF 23."""
+def encode_frames(frames: list[Array]) -> bytes:
+    """Return a Matroska file of `frames`, in H.264 at CRF 23."""
     with av.open(buffer := io.BytesIO(), "w", "matroska") as container:
         stream = container.add_stream("libx264", 30, {"crf": "23", "preset": "veryfast", "threads": "1"})
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
         container.mux(stream.encode())
-    with av.open(io.BytesIO(buffer.getvalue())) as container:
+    return buffer.getvalue()
+
+
+def decode_frames(data: bytes) -> list[Array]:
+    with av.open(io.BytesIO(data)) as container:
         return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+
+
+def compress_frames(frames: list[Array]) -> list[Array]:
+    return decode_frames(encode_frames(frames))
 
 
 def _make_camera(kind: str, index: int, rng: np.random.Generator) -> Array:

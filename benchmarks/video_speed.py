@@ -1,7 +1,9 @@
-"""Video speed and memory: a 300x120 logo in 1080p, beside frame-by-frame fills, Telea and FFmpeg's delogo."""
+"""Video speed and memory for a 300x120 logo in 1080p: the library beside other methods, and the command."""
 
+import re
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +14,7 @@ import numpy as np
 import psutil
 
 from benchmarks.video import compute_hole_psnr, fill_with_telea, filter_with_ffmpeg, make_delogo_filter
-from benchmarks.video_clips import compress_frames
+from benchmarks.video_clips import decode_frames, encode_frames
 from inpaintrt import Inpainter, VideoInpainter
 from inpaintrt.arrays import Array
 from inpaintrt.io.decode import read_rgb
@@ -23,12 +25,12 @@ _SPEED_BY_CAMERA = {"still": 0, "pan": 5.3}  # pixels per frame
 _MASK = np.pad(np.full((120, 300), 255, np.uint8), [(300, 660), (1400, 220)])
 
 
-def _film_photo(photo: Array, speed: float) -> list[Array]:
+def _render_clip(photo: Array, speed: float) -> bytes:
     large, flags = cv2.resize(photo, (2520, 1680), interpolation=cv2.INTER_CUBIC), cv2.WARP_INVERSE_MAP
     matrices = [np.array([[1, 0, speed * i], [0, 1, 400 + speed * i / 8]]) for i in range(_FRAME_COUNT)]
     noise = np.random.default_rng(0).normal(0, 2, (1080 + _FRAME_COUNT, 1920, 3)).round().astype(np.int16)
     views = (cv2.warpAffine(large, matrix, (1920, 1080), flags=flags | cv2.INTER_LINEAR) for matrix in matrices)
-    return compress_frames([cv2.add(x, noise[i : i + 1080], dtype=cv2.CV_8U) for i, x in enumerate(views)])
+    return encode_frames([cv2.add(x, noise[i : i + 1080], dtype=cv2.CV_8U) for i, x in enumerate(views)])
 
 
 def _time_delogo() -> float:
@@ -72,6 +74,18 @@ def compare_methods(frames: list[Array], inpainter: Inpainter) -> dict[str, dict
     }
 
 
+def measure_command(source: Path, model: str) -> dict[str, float]:
+    """Run `inpaintrt video` from H.264 to H.264. Its frame rate excludes start-up, and its CPU time includes it."""
+    cv2.imwrite(str(mask_path := source.with_name("mask.png")), _MASK)
+    arguments = source, mask_path, "-o", source.with_suffix(".mp4"), "--model", model, "--backend", "cpu"
+    start = psutil.Process().cpu_times()
+    process = subprocess.run([sys.executable, "-m", "inpaintrt", "video", *arguments], capture_output=True, check=True)
+    end = psutil.Process().cpu_times()
+    seconds = end.children_user + end.children_system - start.children_user - start.children_system
+    (frame_rate,) = re.findall(rb"([\d.]+) frames per second", process.stderr)
+    return {"frames_per_second": float(frame_rate), "cpu_ms_per_frame": seconds * 1000 / _FRAME_COUNT}
+
+
 def measure_memory(frames: list[Array], inpainter: Inpainter) -> dict[int, float]:
     """Resident megabytes by frame count, while `frames` play forwards and backwards."""
     video, cycle, sizes = VideoInpainter(inpainter), frames + frames[::-1], {}
@@ -87,7 +101,9 @@ def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, obj
     with Inpainter("scene", "cpu") as inpainter:
         inpainter.warm_up()
         for camera, speed in _SPEED_BY_CAMERA.items():
-            frames = _film_photo(photo, speed)
-            list(VideoInpainter(inpainter).fill_frames([(frames[0], _MASK)] * 2))  # loads the stage
-            results[camera] = compare_methods(frames, inpainter)
+            (source := output_directory / f"{camera}.mkv").write_bytes(_render_clip(photo, speed))
+            commands = {f"command_{model}": measure_command(source, model) for model in ("scene", "scene-edge")}
+            frames = decode_frames(source.read_bytes())
+            list(VideoInpainter(inpainter).fill_frames([(frames[0], _MASK)] * 2))  # loads the stages
+            results[camera] = {**compare_methods(frames, inpainter), **commands}
         return {**results, "resident_megabytes": measure_memory(frames, inpainter)}

@@ -111,11 +111,15 @@ def fill_with_mean(pairs):
         yield result
 
 
-def transcode(source, output, masks="mask.png", fill=fill_with_mean, should_stop=lambda: False, **options):
+def transcode(
+    source, output, masks="mask.png", fill=fill_with_mean, should_stop=lambda: False, may_crop=True, **options
+):
     """Run `transcode_video` with the encoder's `options`, and return `output`."""
     with closing(open_source(str(source))) as frames:
         masks = masks if callable(masks) else MaskSequence(Path(masks))
-        transcode_video(VideoJob(frames, masks, output, EncoderOptions(**options)), fill, should_stop)
+        transcode_video(
+            VideoJob(frames, masks, output, EncoderOptions(**options), may_crop=may_crop), fill, should_stop
+        )
     return output
 
 

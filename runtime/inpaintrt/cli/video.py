@@ -81,7 +81,9 @@ def video(
         # Python runs signal handlers on the main thread, so that one must not block inside FFmpeg.
         future = stack.enter_context(ThreadPoolExecutor(1)).submit(
             transcode_video,
-            VideoJob(frames, masks, out, encoder, hole, grow),
+            VideoJob(
+                frames, masks, out, encoder, hole, grow, may_crop=not inpaint.inpainter.model.main.info.frame_size
+            ),
             partial(inpaint.fill_frames, lookahead=lookahead, hole="white", texture=texture),
             interrupted.is_set,
             partial(progress.advance, task),

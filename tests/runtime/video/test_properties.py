@@ -106,6 +106,26 @@ def test_fields_are_filled_separately_and_stay_interlaced(scene, field_order, pi
             assert np.abs(read_pixels(result, rows) - color).max() < 16
 
 
+@pytest.mark.parametrize(
+    ("pix_fmt", "field_order"), [("yuv420p", None), ("yuv420p", "bff"), ("yuv410p", None), ("yuva422p10le", None)]
+)
+@pytest.mark.parametrize("corner", [(301, 299), (790, 630)])
+def test_a_fixed_hole_is_filled_in_a_window_with_the_result_of_the_whole_frame(pix_fmt, field_order, corner):
+    size, shapes = (821, 652), []
+    cv2.imwrite("mask.png", make_logo_mask(*corner, size=size))
+    source = write_video("in.mkv", render_sample_clip([(0, 0)], size=size), "ffv1", pix_fmt, field_order=field_order)
+
+    def invert_colors(pairs):
+        for pixels, _ in pairs:
+            shapes.append(pixels.shape)
+            yield ~pixels
+
+    paths = [transcode(source, f"{x}.mkv", fill=invert_colors, may_crop=x, lossless=True) for x in (True, False)]
+    cropped, whole, original = (read_pixels(read_frames(path)[0]) for path in (*paths, source))
+    assert shapes[0][1] < 600 < shapes[-1][1]
+    assert np.array_equal(cropped, whole) and not np.array_equal(cropped, original)
+
+
 def test_interlaced_video_is_refused_where_it_cannot_be_tagged():
     with pytest.raises(InputError, match="cannot tag libx265 video as interlaced"):
         transcode(write_video("in.mp4", FRAMES[:2], field_order="tff"), "out.mp4", codec="libx265")

@@ -8,23 +8,25 @@ from fractions import Fraction
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array
+from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size
 from inpaintrt.errors import InputError
 from inpaintrt.io.masks import HoleColor, find_hole, resize_hole
 from inpaintrt.io.video.items import FrameItem
 from inpaintrt.io.video.masks import MaskSequence
 from inpaintrt.io.video.orientation import to_displayed, to_stored
+from inpaintrt.io.video.pixels import WINDOW_ALIGNMENT
 
 log = logging.getLogger("inpaintrt")
 
 Tracker = Callable[[Array], Array]  # from each frame to its mask
+_MIN_CONTEXT, _CONTEXT_PER_THICKNESS = 256, 2  # pixels around a hole, which cover what a scene tile reads
 
 
 def attach_tracked_holes(items: Iterator[FrameItem], track: Tracker, grow: int) -> Iterator[FrameItem]:
     """Yield `items` with their holes, and log each run of frames that have none."""
 
     def attach_hole(item: FrameItem) -> FrameItem:
-        mask = track(to_displayed(item.read_frame_pixels(), item.matrix, item.sample_aspect_ratio))
+        mask = track(to_displayed(item.pixels, item.matrix, item.sample_aspect_ratio))
         item.hole_mask = _find_stored_hole(mask, item, "white", grow)
         return item
 
@@ -68,9 +70,25 @@ def attach_mask_holes(
         raise InputError(f"{sequence.path} marks no hole in any frame: paint what to remove in white")
 
 
+def attach_fixed_window(items: Iterator[FrameItem]) -> Iterator[FrameItem]:
+    """Yield `items`, which all have one hole, with the window around it."""
+    window = None
+    for item in items:
+        item.window = window = window or _find_context(item.hole_mask)
+        yield item
+
+
+def _find_context(hole_mask: Array) -> Window:
+    bounds, step = find_bounds(hole_mask), WINDOW_ALIGNMENT
+    margin = max(_MIN_CONTEXT, _CONTEXT_PER_THICKNESS * min(get_window_size(bounds)))
+    context = expand_window(bounds, margin, hole_mask.shape)
+    rows, columns = (slice(span.start - span.start % step, span.stop + -span.stop % step) for span in context)
+    return rows, columns
+
+
 def _find_stored_hole(mask: Array, item: FrameItem, hole: HoleColor | None, grow: int) -> Array:
     """`mask` has the displayed orientation, and the aspect ratio of either the displayed or the stored pixels."""
-    pixels = item.read_frame_pixels()
+    pixels = item.pixels
     photo = min(
         (to_displayed(pixels, item.matrix, ratio) for ratio in {item.sample_aspect_ratio, Fraction(1)}),
         key=lambda x: abs(x.shape[1] / x.shape[0] - mask.shape[1] / mask.shape[0]),

@@ -4,14 +4,15 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 
 import av
 
-from inpaintrt.arrays import Array
+from inpaintrt.arrays import Array, Window
 from inpaintrt.errors import InputError
 from inpaintrt.io.video.filters import is_top_field_first
 from inpaintrt.io.video.orientation import DisplayMatrix, read_display_matrix
-from inpaintrt.io.video.pixels import ALL_ROWS, BOTTOM_FIELD, TOP_FIELD, read_pixels, to_planar
+from inpaintrt.io.video.pixels import ALL_ROWS, BOTTOM_FIELD, TOP_FIELD, WHOLE_FRAME, read_pixels, to_planar
 from inpaintrt.io.video.sources import VideoSource
 
 
@@ -23,14 +24,17 @@ class FrameItem:
     matrix: DisplayMatrix
     sample_aspect_ratio: Fraction
     packets: list[av.Packet]  # of the other streams, up to the next frame
-    images: list[Array] = field(init=False)  # the pixels of each field
+    window: Window = field(default_factory=lambda: WHOLE_FRAME)  # the part of `frame` that the fill receives
+    results: list[Array] = field(default_factory=list)  # the filled `window` of each field
     hole_mask: Array = field(init=False)  # in the stored orientation
 
-    def __post_init__(self) -> None:
-        self.images = [read_pixels(self.frame, rows) for rows in self.fields]
+    @cached_property
+    def pixels(self) -> Array:
+        return read_pixels(self.frame)
 
-    def read_frame_pixels(self) -> Array:
-        return self.images[0] if len(self.images) == 1 else read_pixels(self.frame)
+    def read_field(self, rows: slice) -> Array:
+        is_whole = (rows, self.window) == (ALL_ROWS, WHOLE_FRAME)
+        return self.pixels if is_whole else read_pixels(self.frame, rows, self.window)
 
 
 def read_frame_items(source: VideoSource) -> Iterator[FrameItem]:

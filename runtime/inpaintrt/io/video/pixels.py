@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from av import VideoFrame
 
-from inpaintrt.arrays import Array, find_bounds
+from inpaintrt.arrays import Array, Window, find_bounds
 
 FULL_RANGE, LIMITED_RANGE = 2, 1  # FFmpeg's AVColorRange
 RGB_MATRIX, BT709_MATRIX, UNSPECIFIED_MATRIX = 0, 1, 2  # and its AVColorSpace
@@ -14,6 +14,8 @@ _BT601_WEIGHTS, _BT709_WEIGHTS, _BT2020_WEIGHTS = (0.299, 0.114), (0.2126, 0.072
 _WEIGHTS_BY_MATRIX = {1: _BT709_WEIGHTS, 5: _BT601_WEIGHTS, 6: _BT601_WEIGHTS, 9: _BT2020_WEIGHTS, 10: _BT2020_WEIGHTS}
 _MAX_SD_HEIGHT = 576
 ALL_ROWS, TOP_FIELD, BOTTOM_FIELD = np.s_[:], np.s_[0::2], np.s_[1::2]
+WHOLE_FRAME = np.s_[0:None, 0:None]
+WINDOW_ALIGNMENT = 8  # pixels: a chroma sample of a field covers at most this many rows
 _PLANAR_PATTERN = re.compile(r"(yuv[aj]?4\d\dp|gbra?p|gray)(\d+le)?")
 
 
@@ -54,9 +56,14 @@ def to_planar(frame: VideoFrame) -> VideoFrame:
     return frame.reformat(format=format_planar_name(f"yuv{alpha}{sampling}p", depth))
 
 
-def _get_planes(frame: VideoFrame, field: slice = ALL_ROWS) -> list[Array]:
-    dtype = np.uint8 if get_bit_depth(frame) == 8 else np.uint16
-    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[field, : plane.width] for plane in frame.planes]
+def _get_planes(frame: VideoFrame, field: slice = ALL_ROWS, window: Window = WHOLE_FRAME) -> list[Array]:
+    """The bounds of `window` are multiples of WINDOW_ALIGNMENT, and may exceed the frame."""
+    dtype, planes = np.uint8 if get_bit_depth(frame) == 8 else np.uint16, []
+    for index, plane in enumerate(frame.planes):
+        factors = get_chroma_factors(frame)[::-1] if index in (1, 2) else (1, 1)
+        rows, columns = (slice(x.start // n, x.stop and x.stop // n) for x, n in zip(window, factors, strict=True))
+        planes.append(np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width][rows, columns][field])
+    return planes
 
 
 def _make_sample_matrix(frame: VideoFrame) -> Array:
@@ -78,12 +85,12 @@ def _make_sample_matrix(frame: VideoFrame) -> Array:
     return matrix
 
 
-def read_pixels(frame: VideoFrame, field: slice = ALL_ROWS) -> Array:
-    """Return one `field` of a planar frame as gray, RGB or RGBA: uint8, or uint16 if it has more than 8 bits.
+def read_pixels(frame: VideoFrame, field: slice = ALL_ROWS, window: Window = WHOLE_FRAME) -> Array:
+    """Return one `field` of a planar frame's `window` as gray, RGB or RGBA: uint8, or uint16 above 8 bits.
 
     libswscale's fast conversion is a grey level too dark, which would show in the fill, and its exact one is slow.
     """
-    planes, (x, y) = _get_planes(frame, field), get_chroma_factors(frame)
+    planes, (x, y) = _get_planes(frame, field, window), get_chroma_factors(frame)
     if x * y > 1:
         height, width = planes[0].shape
         if len(planes[1]) * y < height:  # the bottom field, if the chroma planes have an odd height
@@ -95,8 +102,8 @@ def read_pixels(frame: VideoFrame, field: slice = ALL_ROWS) -> Array:
     return cv2.transform(cv2.merge(planes), np.linalg.inv(_make_sample_matrix(frame))[:-1])
 
 
-def write_hole(frame: VideoFrame, pixels: Array, hole: Array, exact: bool, field: slice = ALL_ROWS) -> None:
-    """Copy the `hole` of `pixels` into one `field` of the planar `frame`.
+def write_hole(frame: VideoFrame, pixels: Array, hole: Array, exact: bool, field: slice, window: Window) -> None:
+    """Copy the `hole` of `pixels` into one `field` of `window` in the planar `frame`.
 
     A chroma sample that the hole shares with a known pixel is replaced too, unless `exact`.
     """
@@ -105,10 +112,10 @@ def write_hole(frame: VideoFrame, pixels: Array, hole: Array, exact: bool, field
         return
     frame.make_writable()  # the decoder predicts later frames from this buffer
     top, left = rows.start // y, columns.start // x
-    window = np.s_[top * y : rows.stop + -rows.stop % y, left * x : columns.stop + -columns.stop % x]
-    samples = np.atleast_3d(cv2.transform(pixels[window].astype(np.float32), _make_sample_matrix(frame)[:-1]))
-    for index, plane in enumerate(_get_planes(frame, field)):
-        values, mask, target = samples[..., index], hole[window] != 0, plane[window]
+    bounds = np.s_[top * y : rows.stop + -rows.stop % y, left * x : columns.stop + -columns.stop % x]
+    samples = np.atleast_3d(cv2.transform(pixels[bounds].astype(np.float32), _make_sample_matrix(frame)[:-1]))
+    for index, plane in enumerate(_get_planes(frame, field, window)):
+        values, mask, target = samples[..., index], hole[bounds] != 0, plane[bounds]
         if index in (1, 2) and x * y > 1:
             values, coverage = _average_blocks(values, x, y), _average_blocks(mask.astype(np.float32), x, y)
             mask = coverage > (0.99 if exact else 0)

@@ -17,7 +17,7 @@ from inpaintrt.io.files import check_writable, open_atomic_path
 from inpaintrt.io.masks import HoleColor
 from inpaintrt.io.video.dropping import FrameDropper
 from inpaintrt.io.video.encoder import EncoderOptions
-from inpaintrt.io.video.holes import Tracker, attach_mask_holes, attach_tracked_holes
+from inpaintrt.io.video.holes import Tracker, attach_fixed_window, attach_mask_holes, attach_tracked_holes
 from inpaintrt.io.video.items import FrameItem, read_frame_items
 from inpaintrt.io.video.masks import MaskSequence
 from inpaintrt.io.video.outputs import Output, OutputKind, parse_output
@@ -34,7 +34,10 @@ FrameFiller = Callable[[Iterable[tuple[Array, Array]]], Iterator[Array]]
 
 @dataclass(frozen=True)
 class VideoJob:
-    """`output` is for `parse_output`, and `hole` and `grow` are for `find_hole`."""
+    """`output` is for `parse_output`, and `hole` and `grow` are for `find_hole`.
+
+    With `may_crop` and one mask for all frames, only a window around the hole is converted to RGB and filled.
+    """
 
     source: VideoSource
     masks: MaskSequence | Tracker
@@ -42,6 +45,7 @@ class VideoJob:
     encoder: EncoderOptions = field(default_factory=EncoderOptions)
     hole: HoleColor | None = None
     grow: int = 0
+    may_crop: bool = False
 
 
 @dataclass
@@ -81,8 +85,9 @@ def transcode_video(
             try:
                 with _convert_write_errors(output), closing(_open_writer(job, staged, first.frame)) as writer:
                     for item in itertools.chain([first], items):
-                        for rows, image in zip(item.fields, item.images, strict=True):
-                            write_hole(item.frame, image, item.hole_mask[rows], job.encoder.lossless, rows)
+                        for rows, image in zip(item.fields, item.results, strict=True):
+                            hole_mask = item.hole_mask[item.window][rows]
+                            write_hole(item.frame, image, hole_mask, job.encoder.lossless, rows, item.window)
                         writer.write_frame(item.frame, item.packets)
                         result.frame_count += 1
                         on_frame()
@@ -117,6 +122,8 @@ def _start_threads(
     items = read_frame_items(job.source)
     if isinstance(job.masks, MaskSequence):
         items = attach_mask_holes(items, job.masks, job.hole, job.grow, job.source.is_file)
+        if job.may_crop and job.masks.is_static:
+            items = attach_fixed_window(items)
     if job.source.is_live:
         dropper = FrameDropper()
         stack.callback(dropper.log_total)
@@ -132,22 +139,21 @@ def _start_threads(
 
 def _fill_items(items: Iterator[FrameItem], fill: FrameFiller) -> Iterator[FrameItem]:
     """An interlaced video is filled as a sequence of fields, each of which shows one instant."""
-    waiting: deque[tuple[FrameItem, int]] = deque()
+    waiting: deque[FrameItem] = deque()
     errors: list[InputError] = []
 
     def iterate_pairs() -> Iterator[tuple[Array, Array]]:
         try:
             for item in items:
-                for field_index, rows in enumerate(item.fields):
-                    waiting.append((item, field_index))
-                    yield item.images[field_index], np.ascontiguousarray(item.hole_mask[rows]).view(bool)
+                for rows in item.fields:
+                    waiting.append(item)
+                    yield item.read_field(rows), np.ascontiguousarray(item.hole_mask[item.window][rows]).view(bool)
         except InputError as error:  # raised after the frames that `fill` has buffered
             errors.append(error)
 
     for pixels in fill(iterate_pairs()):
-        item, field_index = waiting.popleft()
-        item.images[field_index] = pixels
-        if field_index == len(item.fields) - 1:
+        (item := waiting.popleft()).results.append(pixels)
+        if len(item.results) == len(item.fields):
             yield item
     if errors:
         raise errors[0]
