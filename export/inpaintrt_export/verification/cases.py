@@ -12,6 +12,7 @@ from inpaintrt.artifacts.metadata import GraphInfo, InputShape
 from inpaintrt.backends.session import InferenceSession
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.files import find_images
+from inpaintrt.packaging.nv12 import encode_nv12
 from inpaintrt_train.data.masks import generate_hole
 
 _MAX_PHOTO_COUNT = 16
@@ -69,18 +70,13 @@ def _generate_sequence(info: GraphInfo, photos: dict[str, Array]) -> Iterator[tu
     yield from cases
 
 
-def _convert_to_nv12(inputs: Tensors) -> Tensors:
-    height = inputs["image"].shape[1]
-    planar = cv2.cvtColor(inputs["image"][0], cv2.COLOR_RGB2YUV_I420)
-    planar[height:] = planar[height:].reshape(2, -1).T.reshape(height // 2, -1)
-    return inputs | {"image": planar[None]}
-
-
 def generate_cases(graph: InferenceSession, photos: dict[str, Array]) -> Iterator[tuple[str, Tensors]]:
     """Each case's name, `image` and `mask`, at sizes that this graph takes."""
     if (info := graph.info).frame_size:
         cases = (_generate_sequence if info.is_stream else _generate_frame_cases)(info, photos)
-        return ((name, _convert_to_nv12(x)) for name, x in cases) if info.pixel_format == "nv12" else cases
+        if info.pixel_format == "nv12":
+            return ((name, x | {"image": encode_nv12(x["image"][0])[None]}) for name, x in cases)
+        return cases
     return generate_sized_cases(
         photos, graph.info.working_size, graph.min_shape, graph.max_shape, graph.info.fixed_size
     )
