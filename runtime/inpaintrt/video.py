@@ -11,7 +11,7 @@ from inpaintrt.inpainter import Inpainter
 from inpaintrt.io.masks import HoleColor, find_hole
 from inpaintrt.pipelines.canvas import Canvas
 from inpaintrt.pipelines.inputs import convert_to_type_of, to_array, to_photo_pixels
-from inpaintrt.pipelines.video.lookahead import attach_patches
+from inpaintrt.pipelines.video.lookahead import paint_from_later_frames
 from inpaintrt.pipelines.video.pipeline import VideoPipeline
 
 
@@ -84,8 +84,8 @@ class VideoInpainter:
         if self.inpainter.model.main.info.is_stream:
             raise InputError("a stream graph takes no `lookahead`: use a model that was exported without --video")
         canvases = (self._make_canvas(frame, mask, hole, grow) for frame, mask in pairs)
-        patched = attach_patches(canvases, self._scene.sessions, lookahead)
-        return (self._pipeline.fill_frame(canvas, texture, patch) for canvas, patch in patched)
+        painted = paint_from_later_frames(canvases, self._scene.sessions, lookahead)
+        return (self._pipeline.fill_frame(canvas, texture) for canvas in painted)
 
     def reset(self) -> None:
         """Discard the state, as before another video. A scene cut or a change of frame size does this by itself."""

@@ -157,7 +157,7 @@ def test_a_backend_that_compiles_per_shape_gets_one_window_for_a_growing_hole(mo
         monkeypatch.setattr(CpuSession, "compiles_per_shape", True)
         for width in range(20, 60, 9):
             assert cv2.absdiff(video(frame, make_logo_mask(width=width)), frame).max() <= 1
-        assert len(video._scene.sessions._sessions) == 1
+        assert [key[0] for key in video._scene.sessions._sessions] == ["motion", "warp", "merge"]
 
 
 def test_memory_does_not_grow(video):

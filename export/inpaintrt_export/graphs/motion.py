@@ -25,7 +25,7 @@ from inpaintrt_export.graphs.operators import (
     upsample,
 )
 
-_SIZE, _CELL_COUNT = 256, 16  # along a side of the square
+_SIZE, _CELL_COUNT = 192, 12  # along a side of the square
 _SEARCH_STRIDE, _SEARCH_RADIUS = 8, 4  # pixels, and strides
 _INLIER_DISTANCES = {2: (3.0, 1.0), 1: (0.4, 0.15)}  # for each Lucas-Kanade step, by its level's downscale factor
 _NOISE_VARIANCE = 0.3  # of a blurred sample, in squared gray levels

@@ -9,7 +9,6 @@ from inpaintrt_export.graphs.exportable import ExportableModel, InputSpec, Input
 from inpaintrt_export.graphs.margin import MarginStage
 from inpaintrt_export.graphs.operators import ALIGNMENT
 from inpaintrt_export.graphs.placement import PlacementStage
-from inpaintrt_export.graphs.propagate import PROPAGATE_INPUTS, PropagateStage
 from inpaintrt_export.graphs.sampling import SampleStage, ScatterStage
 from inpaintrt_export.graphs.texture import TextureStage
 from inpaintrt_export.graphs.upscale import PasteStage, UpscaleStage
@@ -67,7 +66,6 @@ STAGES: dict[str, tuple[type[nn.Module], InputSpecs]] = {
     "upscale": (UpscaleStage, _UPSCALE_INPUTS),
     "paste": (PasteStage, _PASTE_INPUTS),
     "scatter": (ScatterStage, _SCATTER_INPUTS),
-    "propagate": (PropagateStage, PROPAGATE_INPUTS),
     **VIDEO_STAGES,
 }
 

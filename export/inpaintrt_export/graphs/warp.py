@@ -30,17 +30,19 @@ from inpaintrt_export.graphs.operators import (
 )
 
 _MARGIN_CONFIDENCE = 0.95 * OBSERVED
+_BORDER_PENALTY = 0.15  # a pixel beside the hole is stored interpolated with the fill, so a later view replaces it
 _CELL_SIZE, _LEVEL_COUNT, _LEVEL_WEIGHT = 4, 6, 0.1  # of the pyramid that interpolates cells across the hole
-BLACK_LEVEL, _MAX_GAIN = 16.0, 1.5  # exposure is a gain on gray levels above -BLACK_LEVEL
+_BLACK_LEVEL, _MAX_GAIN = 16.0, 1.5  # exposure is a gain on gray levels above -_BLACK_LEVEL
 _MIN_CORRELATION, _NOISE_VARIANCE = 0.6, 4.0  # less is a cut; the variance makes two flat frames correlate
 _NOISE_LEVEL, _MIN_CONTRAST = 3.0, 2.0  # gray levels
 _OBSERVED_TOLERANCE = 0.15  # the mismatch that costs an observed pixel nothing, since compression errs at any edge
 _MISMATCH_RATE = 4.0  # confidence lost in a frame whose error equals the contrast
 _DISAGREEMENT_RATE, _MIN_DISAGREEMENT = 1.0, 0.03
-_MAX_MEAN_DEFICIT, _MAX_DEFICIT = 0.1, 0.7  # of confidence in the hole; within both, a frame takes no fill
+# A frame takes no fill while the hole's mean deficit of confidence, and its fraction without any, are within these.
+_MAX_MEAN_DEFICIT, _MAX_EMPTY_FRACTION, _EMPTY_CONFIDENCE = 0.2, 0.01, 0.1
 
 
-def shift_subpixel(planes: Tensor, offset: Tensor) -> Tensor:
+def _shift_subpixel(planes: Tensor, offset: Tensor) -> Tensor:
     """Sample each pixel at the (x, y) `offset`, of at most one pixel, by quadratic interpolation."""
     for axis, part in zip((3, 2), offset.chunk(2, 1), strict=True):
         before, after = _get_neighbors(planes, axis)
@@ -85,7 +87,7 @@ def _average(planes: Tensor) -> Tensor:
     return planes.mean((2, 3), keepdim=True)
 
 
-def interpolate_cells(sums: Tensor, weights: Tensor) -> Tensor:
+def _interpolate_cells(sums: Tensor, weights: Tensor) -> Tensor:
     """Weighted means of `sums`, spread to the cells that have no weight by push-pull interpolation."""
     levels = [torch.cat([sums, weights], 1)]
     for _ in range(_LEVEL_COUNT):
@@ -103,9 +105,9 @@ def _blur_cells(planes: Tensor, weights: Tensor, size: int) -> Tensor:
     return _upsample_cells(sums[:, :-1] / sums[:, -1:].clamp(min=1e-6), planes)
 
 
-def estimate_gain(current: Tensor, previous: Tensor, coverage: Tensor) -> Tensor:
+def _estimate_gain(current: Tensor, previous: Tensor, coverage: Tensor) -> Tensor:
     """The exposure change per channel. Cells that disagree with it, such as a passing object's, lose their weight."""
-    current, previous = (cells + coverage * BLACK_LEVEL for cells in (current, previous))
+    current, previous = (cells + coverage * _BLACK_LEVEL for cells in (current, previous))
     inliers = torch.ones_like(coverage)
     for _ in range(3):
         gain = _average(current * inliers).clamp(min=1e-6) / _average(previous * inliers).clamp(min=1e-6)
@@ -129,7 +131,7 @@ def _measure_mismatch(frame: Tensor, residual: Tensor, known: Tensor, evidence: 
     luma = to_luma(frame)
     errors = to_luma(residual.abs()) * evidence, (luma - _blur_cells(luma, known, 7)).abs() * evidence, evidence
     sums, weights = box_blur(_pool_cells(torch.cat(errors, 1)) * is_near).split([2, 1], 1)
-    error, contrast = interpolate_cells(sums, weights).chunk(2, 1)
+    error, contrast = _interpolate_cells(sums, weights).chunk(2, 1)
     return (error - _NOISE_LEVEL).clamp(min=0) / (contrast + _MIN_CONTRAST)
 
 
@@ -147,20 +149,20 @@ class WarpStage(nn.Module):
         shift = _average(flow * hole) / area
         phase = shift - shift.round()
         colors, confidence = _warp_state(state, flow - phase)
-        prediction = shift_subpixel(colors, phase)
+        prediction = _shift_subpixel(colors, phase)
 
         observed = (confidence - 1).clamp(min=0)
         evidence = known * observed
         cells = _pool_cells(frame * evidence), _pool_cells(prediction * evidence), _pool_cells(evidence)
-        gain, continuity = estimate_gain(*cells), _detect_continuity(*cells)
-        offset = (gain - 1) * BLACK_LEVEL
+        gain, continuity = _estimate_gain(*cells), _detect_continuity(*cells)
+        offset = (gain - 1) * _BLACK_LEVEL
         colors, prediction = colors * gain, prediction * gain
         residual = frame - offset - prediction
 
         # The residual beside the hole is blended into it. That of an uncovered fill corrects only the rest of the fill.
         is_adjacent, uncovered = dilate(_pool_cells(hole).ceil(), 1), (known - evidence) * confidence.clamp(max=1)
         sums = cells[0] - cells[1] * gain - cells[2] * offset, _pool_cells(residual * uncovered)
-        means = interpolate_cells(torch.cat(sums, 1) * is_adjacent, (cells[2] + _pool_cells(uncovered)) * is_adjacent)
+        means = _interpolate_cells(torch.cat(sums, 1) * is_adjacent, (cells[2] + _pool_cells(uncovered)) * is_adjacent)
         is_fill = (_pool_cells(observed * hole) < 0.05).float()
         correction = _upsample_cells(means[:, :3] + means[:, 3:] * is_fill + offset, hole)
 
@@ -169,12 +171,13 @@ class WarpStage(nn.Module):
         loss = resize((disagreement - _MIN_DISAGREEMENT).clamp(min=0) * _DISAGREEMENT_RATE, mismatch.shape[2:])
         confidence = (confidence - _upsample_cells(loss + mismatch * _MISMATCH_RATE, hole)).clamp(min=0) * continuity
         deficit = (1 - confidence).clamp(min=0) * hole
-        needs_fill = (_average(deficit) / area > _MAX_MEAN_DEFICIT) | (deficit.amax((2, 3), True) > _MAX_DEFICIT)
+        empty_area = _average((deficit > 1 - _EMPTY_CONFIDENCE).float())
+        needs_fill = (_average(deficit) > area * _MAX_MEAN_DEFICIT) | (empty_area > area * _MAX_EMPTY_FRACTION)
         fill_weight = deficit * needs_fill.float()
 
         # The rest of the margin may hold the object's color too, so it keeps what was observed earlier.
         is_retained = hole + (grown - hole) * (confidence > _MARGIN_CONFIDENCE).float()
-        confidence = _mix(confidence + fill_weight, OBSERVED, 1 - is_retained)
+        confidence = _mix(confidence + fill_weight, OBSERVED - dilate(hole, 1) * _BORDER_PENALTY, 1 - is_retained)
         warped_state = torch.cat([colors + correction, confidence], 1)
         stale_mask = 1 - is_retained + (fill_weight > 0.01).float()
         return prediction + correction, fill_weight, warped_state, stale_mask, hole - original, phase * continuity
@@ -199,5 +202,5 @@ class MergeStage(nn.Module):
         weight = 1 - hole + fill_weight * hole
         output = _mix(prediction, planes, weight)
         clean = _mix(output, _blur_cells(output, 1 - fringe_mask, 3), fringe_mask)  # without the object's color
-        colors = _mix(warped_state[:, :3], shift_subpixel(clean, -phase), stale_mask)
+        colors = _mix(warped_state[:, :3], _shift_subpixel(clean, -phase), stale_mask)
         return to_pixels(output), torch.cat([colors, warped_state[:, 3:]], 1)

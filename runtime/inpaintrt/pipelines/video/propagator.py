@@ -1,37 +1,32 @@
-"""Running the propagate stage over the frames of one sequence."""
+"""Running the video stages on a window around each hole, which costs a CPU far less than whole frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, expand_window, get_window_size, offset_window
+from inpaintrt.arrays import Array, Tensors, Window, expand_window, get_window_size, offset_window, to_rgb8
+from inpaintrt.artifacts.streams import MOTION_CONTEXT, MOTION_GRID_SIZE
 from inpaintrt.pipelines.canvas import Canvas
 from inpaintrt.pipelines.scene.sessions import SceneSessions
 from inpaintrt.pipelines.video.cuts import is_scene_cut, make_thumbnail
-from inpaintrt.pipelines.video.motion import interpolate_motion
 from inpaintrt.pipelines.video.regions import WINDOW_MARGIN, find_regions, make_window, move_window
-from inpaintrt.pipelines.video.state import (
-    COLOURS,
-    MOTION_GRID_SIZE,
-    OBSERVED,
-    ORIGIN,
-    PLANE_COUNT,
-    SYNTHESISED,
-    WindowState,
-    assemble_state,
-    crop_padded,
-    intersect_windows,
-    to_planes,
-    write_planes,
-)
-from inpaintrt.pipelines.video.tracking import PointTracker, select_median
+from inpaintrt.pipelines.video.state import MIN_OBSERVED_CONFIDENCE, WindowState, assemble_state, intersect_windows
 
 
 @dataclass(frozen=True)
 class _Frame:
-    pixels: Array  # zero in the hole
-    hole: Array
+    pixels: Array
+    hole_mask: Array  # 0 or 255
     thumbnail: Array
+
+
+def _paint_observed(canvas: Canvas, region: Window, window: Window, warped: Tensors) -> None:
+    """Paint what earlier frames showed, so that the network fills a smaller hole from more context."""
+    core = (0, ..., *offset_window(region, window))
+    rgb = cv2.convertScaleAbs(warped["prediction"][core].transpose(1, 2, 0).clip(0))
+    canvas.paint(region, rgb, (warped["warped_state"][core][3] > MIN_OBSERVED_CONFIDENCE).view(np.uint8))
 
 
 class Propagator:
@@ -40,84 +35,72 @@ class Propagator:
     def __init__(self, sessions: SceneSessions) -> None:
         self._sessions = sessions
         self._previous: _Frame | None = None
-        self._trackers: list[PointTracker] = []
         self.states: list[WindowState] = []  # of the latest frame, one for each region
 
-    @property
-    def _compiles_per_shape(self) -> bool:
-        return self._sessions.model.main.compiles_per_shape
-
-    def propagate_frame(self, canvas: Canvas) -> None:
-        """Paint the trusted background into `canvas`, and leave the rest of its hole pending."""
-        frame = _Frame(canvas.pixels.copy(), canvas.hole, make_thumbnail(canvas.pixels, canvas.hole))
+    def fill_frame(self, canvas: Canvas, synthesize: Callable[[Canvas], None]) -> None:
+        """Fill the pending pixels of `canvas`. `synthesize` is called only if a region needs a fill."""
+        frame = _Frame(canvas.pixels.copy(), canvas.pending.copy(), make_thumbnail(canvas.pixels, canvas.pending))
         previous = self._previous
         if previous and (
             (previous.pixels.shape, previous.pixels.dtype) != (frame.pixels.shape, frame.pixels.dtype)
             or is_scene_cut(previous.thumbnail, frame.thumbnail)
         ):
             previous = None
-        states, trackers = [], []
-        for region in find_regions(frame.hole, canvas.bounds):
-            window = make_window(region, self._compiles_per_shape)
-            if previous:
-                trackers.append(tracker := self._take_tracker(region, previous))
-                motion = interpolate_motion(tracker.track_points(frame.pixels, frame.hole), window)
-                inputs = self._prepare_state(window, previous, motion)
+        states, unfilled = [], []
+        for region in find_regions(frame.hole_mask, canvas.bounds):
+            window = self._make_window(region, WINDOW_MARGIN, frame)
+            warped = self._propagate_region(region, window, frame, previous)
+            if warped["fill_weight"][(0, 0, *offset_window(region, window))].any():
+                unfilled.append((region, window, warped))
+                _paint_observed(canvas, region, window, warped)
             else:
-                inputs = _make_initial_state(window)
-            states.append(self._run_stage(canvas, frame, region, window, inputs))
-        self._previous, self._trackers, self.states = frame, trackers, states
+                states.append(self._merge_region(canvas, frame, region, window, warped))
+        if unfilled:
+            synthesize(canvas)
+        self.states = states + [self._merge_region(canvas, frame, *arguments) for arguments in unfilled]
+        self._previous = frame
 
-    def store_pixels(self, canvas: Canvas, window: Window, mask: Array, origin: int = SYNTHESISED) -> None:
-        """Add the pixels of `canvas` that `mask` marks in `window` to the state."""
-        for state in self.states:
-            if shared := intersect_windows(window, state.window):
-                planes = state.planes[(..., *offset_window(shared, state.window))]
-                selected = mask[offset_window(shared, window)] != 0
-                if origin == OBSERVED:  # a synthesised pixel has no exact position, and joins the common grid
-                    np.copyto(planes, 0, where=selected)
-                np.copyto(planes[COLOURS], to_planes(canvas.pixels[shared]), where=selected)
-                planes[ORIGIN][selected] = origin
+    def _make_window(self, region: Window, margin: int, frame: _Frame) -> Window:
+        return make_window(region, margin, frame.hole_mask.shape, self._sessions.model.main.compiles_per_shape)
 
-    def _take_tracker(self, region: Window, previous: _Frame) -> PointTracker:
-        for index, tracker in enumerate(self._trackers):
-            if tracker.covers_region(region, previous.hole.shape):
-                return self._trackers.pop(index)
-        return PointTracker(region, previous.pixels, previous.hole)
-
-    def _prepare_state(self, window: Window, previous: _Frame, motion: Array) -> dict[str, Array]:
-        """Crop the state where the window's content was, so that fast motion needs no wider margin."""
-        median_flow = select_median(motion[:2].reshape(2, -1).T)
-        shift = np.rint(median_flow)
-        source = move_window(window, int(shift[0]), int(shift[1]))
-        phase = median_flow + next((x.phase for x in self.states if intersect_windows(x.window, source)), 0)
-        motion[:2] -= shift[:, None, None]
-        state = assemble_state(source, previous.pixels, self.states)
-        return {"state": state, "motion": motion, "phase": (phase - np.rint(phase))[:, None, None]}
-
-    def _run_stage(
-        self, canvas: Canvas, frame: _Frame, region: Window, window: Window, inputs: dict[str, Array]
-    ) -> WindowState:
+    def _run_stage(self, name: str, window: Window, frame: _Frame, **inputs: Array) -> Tensors:
         width, height = get_window_size(window)
-        axes = {"N": 1, "image_height": height, "image_width": width}
-        session = self._sessions.get_stage("propagate", None, **axes if self._compiles_per_shape else {})
-        own = expand_window(region, 2 * WINDOW_MARGIN, frame.hole.shape)  # a larger window may reach another region
-        own = intersect_windows(own, window) or own
-        marks = np.full((1, height, width), -1, np.float32)
-        marks[0][offset_window(own, window)] = frame.hole[own]
-        inputs |= {"frame": to_planes(crop_padded(frame.pixels, window)), "region": marks}
-        outputs = session(**{name: array[None] for name, array in inputs.items()})
-        core = offset_window(region, window)
-        write_planes(canvas.pixels[region], outputs["composite"][(0, ..., *core)])
-        canvas.pending[region] = outputs["pending"][(0, 0, *core)] * 255
-        return WindowState(own, outputs["next_state"][(0, ..., *offset_window(own, window))], inputs["phase"][:, 0, 0])
+        axes = {"image_height": height, "image_width": width} if self._sessions.model.main.compiles_per_shape else {}
+        image, mask = to_rgb8(frame.pixels[window])[None], frame.hole_mask[window][None, ..., None]
+        return self._sessions.get_stage(name, None, **axes)(image=image, mask=mask, **inputs)
 
+    def _estimate_motion(self, region: Window, window: Window, frame: _Frame, previous: _Frame) -> Array:
+        """Return the motion grid of `window`, which the stage estimates on a larger one."""
+        context = self._make_window(region, MOTION_CONTEXT, frame)
+        state = assemble_state(context, previous.pixels, previous.hole_mask)
+        grid = self._run_stage("motion", context, frame, state=state[None])["motion"][0]
+        steps = (np.arange(MOTION_GRID_SIZE, dtype=np.float32) + 0.5) / MOTION_GRID_SIZE
+        rows, columns = (
+            (a.start - b.start + steps * (a.stop - a.start)) * MOTION_GRID_SIZE / (b.stop - b.start) - 0.5
+            for a, b in zip(window, context, strict=True)
+        )
+        x, y = np.meshgrid(columns, rows)
+        return np.stack([cv2.remap(plane, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for plane in grid])
 
-def _make_initial_state(window: Window) -> dict[str, Array]:
-    width, height = get_window_size(window)
-    shapes = {
-        "state": (PLANE_COUNT, height, width),
-        "motion": (3, MOTION_GRID_SIZE, MOTION_GRID_SIZE),
-        "phase": (2, 1, 1),
-    }
-    return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    def _propagate_region(self, region: Window, window: Window, frame: _Frame, previous: _Frame | None) -> Tensors:
+        """The state is cropped where the window's content was, so that fast motion needs no wider margin."""
+        if previous:
+            motion = self._estimate_motion(region, window, frame, previous)
+            shift = np.rint(motion[:2].mean((1, 2)))
+            source = move_window(window, int(shift[0]), int(shift[1]))
+            phase = next((x.phase for x in self.states if intersect_windows(x.window, source)), np.zeros_like(shift))
+            motion[:2] += (phase - shift)[:, None, None]
+            state = assemble_state(source, previous.pixels, previous.hole_mask, self.states, phase.tolist())
+        else:
+            motion = np.zeros((3, MOTION_GRID_SIZE, MOTION_GRID_SIZE), np.float32)
+            state = np.zeros_like(assemble_state(window, frame.pixels, frame.hole_mask))
+        return self._run_stage("warp", window, frame, state=state[None], motion=motion[None])
+
+    def _merge_region(
+        self, canvas: Canvas, frame: _Frame, region: Window, window: Window, warped: Tensors
+    ) -> WindowState:
+        outputs = self._run_stage("merge", window, frame, fill=canvas.get_rgb(window)[None], **warped)
+        canvas.pending[region] = frame.hole_mask[region]
+        canvas.paint(region, outputs["output"][0][offset_window(region, window)], frame.hole_mask[region])
+        own = expand_window(region, WINDOW_MARGIN, frame.hole_mask.shape)  # a larger window may reach another region
+        return WindowState(own, outputs["next_state"][(0, ..., *offset_window(own, window))], warped["phase"].ravel())

@@ -8,7 +8,7 @@ from inpaintrt.arrays import Array, Window, expand_window, find_bounds
 WINDOW_MARGIN = 12  # pixels of context around a region
 _BLOCK_SIZE = 16
 _MERGE_RADIUS = 2  # blocks; regions are far enough apart that no window reaches another's margin
-_ALIGNMENT, _MIN_COMPILED_SIZE = 8, 128
+_MIN_COMPILED_SIZE = 256
 
 
 def find_regions(hole: Array, bounds: Window) -> list[Window]:
@@ -37,12 +37,12 @@ def move_window(window: Window, x: int, y: int) -> Window:
     return slice(window[0].start + y, window[0].stop + y), slice(window[1].start + x, window[1].stop + x)
 
 
-def make_window(region: Window, compiles_per_shape: bool) -> Window:
-    """Return the stage's window for `region`. A backend that compiles per shape gets sides that are powers of two."""
+def make_window(region: Window, margin: int, shape: tuple[int, ...], compiles_per_shape: bool) -> Window:
+    """Return `region` with `margin`, within `shape`. A backend that compiles per shape gets powers of two."""
 
-    def make_span(span: slice) -> slice:
-        length = span.stop - span.start + 2 * WINDOW_MARGIN
-        length = max(1 << (length - 1).bit_length(), _MIN_COMPILED_SIZE) if compiles_per_shape else length
-        return slice(span.start - WINDOW_MARGIN, span.start - WINDOW_MARGIN + length + -length % _ALIGNMENT)
+    def grow_span(span: slice, limit: int) -> slice:
+        length = min(max(1 << (span.stop - span.start - 1).bit_length(), _MIN_COMPILED_SIZE), limit)
+        return slice(start := min(span.start, limit - length), start + length)
 
-    return make_span(region[0]), make_span(region[1])
+    rows, columns = expand_window(region, margin, shape)
+    return (grow_span(rows, shape[0]), grow_span(columns, shape[1])) if compiles_per_shape else (rows, columns)
