@@ -20,12 +20,12 @@ def time_interleaved(
     return dict(zip(calls, map(median, zip(*times, strict=True)), strict=True))
 
 
-def make_object_mask(rng: np.random.Generator, shape: tuple[int, ...], centre: Array, diameter: float) -> Array:
-    """Return a randomly perturbed disc around `centre`, whose longer side is `diameter` pixels."""
+def make_object_mask(rng: np.random.Generator, shape: tuple[int, ...], center: Array, diameter: float) -> Array:
+    """Return a randomly perturbed disc around `center`, whose longer side is `diameter` pixels."""
     angles, harmonics = np.linspace(0, 2 * np.pi, 64, endpoint=False), np.arange(2, 7)[:, None]
     perturbation = (
         rng.normal(0, 0.3, (5, 1)) / harmonics * np.cos(harmonics * angles + rng.uniform(0, 7, (5, 1)))
     ).sum(0)
     outline = np.column_stack([np.cos(angles), np.sin(angles)]) * np.exp(perturbation)[:, None]
     outline = (outline - (outline.min(0) + outline.max(0)) / 2) * diameter / np.ptp(outline, axis=0).max()
-    return cv2.fillPoly(np.zeros(shape[:2], np.uint8), [(outline + centre).astype(np.int32)], (255,))
+    return cv2.fillPoly(np.zeros(shape[:2], np.uint8), [(outline + center).astype(np.int32)], (255,))

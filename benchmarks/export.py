@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.common import time_interleaved
 from inpaintrt import Inpainter, samples
-from inpaintrt.arrays import Tensors, crop_centre_square
+from inpaintrt.arrays import Tensors, crop_center_square
 from inpaintrt.backends.onnxruntime import CpuSession
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_export.graphs.exportable import ExportableModel
@@ -30,7 +30,7 @@ Calls = dict[str, Callable[[], Any]]
 def _make_inputs(exportables: dict[str, ExportableModel]) -> Tensors:
     """For the face generator, with the reference already encoded, for the baselines too."""
     info = [*exportables.values()][-1].info
-    photo = crop_centre_square(read_rgb(samples.FACE_REFERENCE), size := info.working_size)
+    photo = crop_center_square(read_rgb(samples.FACE_REFERENCE), size := info.working_size)
     inputs = {"image": photo[None], "mask": generate_hole(np.random.default_rng(0), size, 0.2, 0.4)[None, ..., None]}
     if info.task == "generator":
         points = Inpainter("face", "cpu").find_landmarks(photo, photo * 0)[None]

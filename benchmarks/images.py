@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from inpaintrt import Inpainter, samples
-from inpaintrt.arrays import Array, crop_centre_square
+from inpaintrt.arrays import Array, crop_center_square
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_train.evaluation.sheets import make_contact_sheet, save_sheet
 from tests.demo.browser import Editor, launch_browser, open_page
@@ -32,7 +32,7 @@ def _draw_failures(scene: Inpainter, face: Inpainter) -> Array:
     for inpaint, photo, (left, top, right, bottom), case_reference in cases:
         mask = cv2.rectangle(np.zeros(photo.shape[:2], np.uint8), (left, top), (right, bottom), (255,), -1)
         images = _draw_outline(photo, mask), inpaint(photo, mask, case_reference)
-        columns.append([crop_centre_square(image, 300) for image in images])
+        columns.append([crop_center_square(image, 300) for image in images])
     return make_contact_sheet(list(zip(*columns, strict=True)))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.common import time_interleaved
 from inpaintrt import Inpainter, samples
-from inpaintrt.arrays import crop_centre_square
+from inpaintrt.arrays import crop_center_square
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_export.exporter import export_model
 from inpaintrt_export.graphs.networks import load_model_exportables
@@ -17,7 +17,7 @@ from inpaintrt_train.evaluation.sheets import save_sheet
 
 
 def time_networks(models: dict[str, Inpainter]) -> dict[str, Any]:
-    image = crop_centre_square(read_rgb(samples.SCENES["coffee"][0]), SIZE)[None]
+    image = crop_center_square(read_rgb(samples.SCENES["coffee"][0]), SIZE)[None]
     mask = generate_hole(np.random.default_rng(0), SIZE, 0.2, 0.4)[None, ..., None]
     calls = {name: lambda x=x: x.model.main(image=image, mask=mask) for name, x in models.items()}
     times = time_interleaved(calls, 200)

@@ -17,10 +17,10 @@ from inpaintrt.io.decode import read_rgb
 
 def make_large_cases() -> tuple[Array, dict[str, Array]]:
     """Return a 24-megapixel photo, and its masks by name."""
-    rng, centre = np.random.default_rng(0), np.array([3000, 2000])
+    rng, center = np.random.default_rng(0), np.array([3000, 2000])
     photo = cv2.resize(read_rgb(samples.SCENES["coffee"][0]), (6000, 4000), interpolation=cv2.INTER_CUBIC)
     cv2.add(photo, rng.integers(0, 12, photo.shape, np.uint8), photo)
-    masks = {f"{diameter} px hole": make_object_mask(rng, photo.shape, centre, diameter) for diameter in (300, 2000)}
+    masks = {f"{diameter} px hole": make_object_mask(rng, photo.shape, center, diameter) for diameter in (300, 2000)}
     specks, wire = np.zeros((2, 4000, 6000), np.uint8)
     for x, y, radius in rng.integers((0, 0, 2), (6000, 4000, 9), (1000, 3)).tolist():
         cv2.circle(specks, (x, y), radius, (255,), -1)

@@ -20,9 +20,9 @@ from inpaintrt_train.evaluation.sheets import make_contact_sheet, save_sheet
 
 def compute_high_frequency_energy(image: Array, mask: Array) -> float:
     """The mean square of what a Gaussian of 1.5 px removes, from 3 px inside the hole."""
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    gray = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
     inner = cv2.erode(mask, np.ones((7, 7), np.uint8)) > 0
-    return float(np.square(grey - cv2.GaussianBlur(grey, (0, 0), 1.5))[inner].mean())
+    return float(np.square(gray - cv2.GaussianBlur(gray, (0, 0), 1.5))[inner].mean())
 
 
 def measure_stains(image: Array, mask: Array) -> Array:

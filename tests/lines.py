@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from inpaintrt import samples
-from inpaintrt.arrays import crop_centre_square
+from inpaintrt.arrays import crop_center_square
 from inpaintrt.io.decode import read_rgb
 
 KINDS = ("horizon", "pole", "frame")
@@ -24,11 +24,11 @@ def make_crossing_case(kind, seed):
     rotation = cv2.getRotationMatrix2D((512, 512), rng.uniform(0, 180) if seed % 2 else rng.normal(0, 2), 1)
     rotation[:, 2] += rng.uniform(-24, 24, 2)
     rotated = cv2.warpAffine(stencil, rotation, (1024, 1024), borderMode=cv2.BORDER_REPLICATE)
-    coverage = crop_centre_square(rotated, 256)[..., None] / 255
+    coverage = crop_center_square(rotated, 256)[..., None] / 255
 
     photos = rng.permutation([path for path, _ in samples.SCENES.values()])[:2]
     background, shape = (
-        0.2 * crop_centre_square(read_rgb(path), 256) + level + rng.uniform(-20, 20, 3)
+        0.2 * crop_center_square(read_rgb(path), 256) + level + rng.uniform(-20, 20, 3)
         for path, level in zip(photos, rng.permutation([40, 165]), strict=True)
     )
     mask = np.zeros((256, 256), np.uint8)

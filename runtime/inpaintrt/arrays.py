@@ -70,7 +70,7 @@ def resize(pixels: Array, width: int, height: int, upscale_interpolation: int = 
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if is_downscale else upscale_interpolation)
 
 
-def crop_centre_square(pixels: Array, size: int) -> Array:
+def crop_center_square(pixels: Array, size: int) -> Array:
     """Return the largest centred square of `pixels`, resized to `size` pixels a side."""
     side = min(pixels.shape[:2])
     top, left = ((length - side) // 2 for length in pixels.shape[:2])

@@ -140,10 +140,10 @@ class Inpainter:
             InputError: This is a scene model, or there is no such face.
         """
         pixels = to_photo_pixels(image, "the image")
-        selection = find_hole(to_array(mask, "the mask"), pixels)
-        if not cv2.hasNonZero(selection):
+        hole_mask = find_hole(to_array(mask, "the mask"), pixels)
+        if not cv2.hasNonZero(hole_mask):
             return self._get_face_pipeline().find_landmarks(pixels)
-        canvas = Canvas(pixels, selection)
+        canvas = Canvas(pixels, hole_mask)
         return self._get_face_pipeline().find_landmarks(canvas.pixels, canvas.pending)
 
     def warm_up(self) -> None:
@@ -169,11 +169,11 @@ class Inpainter:
         self, image: Array, mask: Array, reference: Reference | None, hole: HoleColor | None, grow: int, texture: bool
     ) -> Array:
         pixels = to_photo_pixels(image, "the image")
-        selection = find_hole(mask, pixels, hole, grow)
-        if not cv2.hasNonZero(selection):
+        hole_mask = find_hole(mask, pixels, hole, grow)
+        if not cv2.hasNonZero(hole_mask):
             log.warning("the mask marks no hole, so the photo is unchanged")
             return pixels.copy()
-        canvas = Canvas(pixels, selection)
+        canvas = Canvas(pixels, hole_mask)
         if self.task == "face":
             self._get_face_pipeline().complete(canvas, reference)
         if cv2.hasNonZero(canvas.pending[canvas.bounds]):

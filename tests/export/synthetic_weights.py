@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from inpaintrt import samples
-from inpaintrt.arrays import crop_centre_square
+from inpaintrt.arrays import crop_center_square
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_train.checkpoint import SHIPPED_DIRECTORY, save_checkpoint
 from inpaintrt_train.data.masks import generate_hole
@@ -29,7 +29,7 @@ def write_synthetic_checkpoint(kind: str, preset: str, path: Path, **config_chan
         for norm in norms:
             norm.momentum = 1.0
         size, rng = getattr(network.config, "size", 256), np.random.default_rng(0)
-        photos = np.stack([crop_centre_square(read_rgb(photo), size) for photo, _ in samples.SCENES.values()])
+        photos = np.stack([crop_center_square(read_rgb(photo), size) for photo, _ in samples.SCENES.values()])
         holes = np.stack([generate_hole(rng, size, 0.2, 0.4)[..., None] for _ in photos])
         network.train()(from_uint8(torch.tensor(photos)), known_from_mask(torch.tensor(holes)))
     save_checkpoint(network, path)

@@ -11,7 +11,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from inpaintrt import Inpainter, samples
-from inpaintrt.arrays import crop_centre_square
+from inpaintrt.arrays import crop_center_square
 from inpaintrt.artifacts.bundles import SHIPPED_DIRECTORY, SHIPPED_GRAPHS, list_graphs
 from inpaintrt.artifacts.metadata import GraphInfo, read_info
 from inpaintrt.backends import registry
@@ -77,7 +77,7 @@ def test_shipped_models_build_without_warnings(model, tmp_path):
 
 def fill_with_file_and_library(path):
     """Return what ONNX Runtime and `Inpainter` make of the hole in an image that is one tile."""
-    image = crop_centre_square(read_rgb(samples.SCENES["cat"][0]), 128)
+    image = crop_center_square(read_rgb(samples.SCENES["cat"][0]), 128)
     mask = make_box_mask(image, 0.2, 0.2, 0.8, 0.8)
     (result,) = onnxruntime.InferenceSession(path).run(None, {"image": image[None], "mask": mask[None, ..., None]})
     with Inpainter(path, "cpu") as inpaint:
@@ -168,7 +168,7 @@ def test_a_layer_is_named_after_the_passes_have_rewritten_it(small_paper_checkpo
     source = load_exportables(small_paper_checkpoint)["scene"]
     graph = serialize_onnx(optimize_for_inference(source, "fp16"))
     assert not {"BatchNormalization", "ConvTranspose"} & {x.op_type for x in onnx.load_from_string(graph).graph.node}
-    image = crop_centre_square(read_rgb(samples.SCENES["cat"][0]), 64)
+    image = crop_center_square(read_rgb(samples.SCENES["cat"][0]), 64)
     inputs = {"image": image[None], "mask": make_box_mask(image)[None, ..., None]}
     assert "every layer agrees" in describe_divergence(source, graph, inputs, inputs)
     for layer, expected in [

@@ -60,11 +60,11 @@ def test_a_usage_error_is_one_line(cause, arguments):
 
 def test_bench(tmp_path):
     arguments = ("--backend", "cpu", "--size", 128, "--size", 256, "--batch", 2, "--runs", 3, "-o", tmp_path)
-    report = json.loads(assert_cli_success("bench", "scene", "face", *arguments, "--json").out)
+    report = json.loads(assert_cli_success("bench", "scene-edge", "face-edge", *arguments, "--json").out)
     assert [(row["model"], row["scope"], row["size"]) for row in report["results"]] == [
-        *(("scene", scope, size) for scope in ("graph", "call") for size in (128, 256)),
-        ("face", "graph", 128),
-        *(("face", "call", size) for size in (128, 256)),
+        *(("scene-edge", scope, size) for scope in ("graph", "call") for size in (128, 256)),
+        ("face-edge", "graph", 128),
+        *(("face-edge", "call", size) for size in (128, 256)),
     ]
     assert all(0 < row["p50_ms"] <= row["p95_ms"] <= row["p99_ms"] and row["peak_mb"] > 20 for row in report["results"])
     assert "onnxruntime" in " ".join(report["machine"])

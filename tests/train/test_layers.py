@@ -5,7 +5,7 @@ from skimage import feature
 from torch.nn import functional as F
 
 from inpaintrt import samples
-from inpaintrt.arrays import crop_centre_square
+from inpaintrt.arrays import crop_center_square
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_train.checkpoint import load_checkpoint
 from inpaintrt_train.data.masks import generate_hole
@@ -54,7 +54,7 @@ def test_partial_convolutions_match_their_definition():
 @pytest.mark.parametrize("name", samples.SCENES)
 @pytest.mark.parametrize("masked", [False, True])
 def test_canny_agrees_with_scikit_image(name, masked):
-    gray = to_gray(from_uint8(torch.tensor(crop_centre_square(read_rgb(samples.SCENES[name][0]), 256))[None]))
+    gray = to_gray(from_uint8(torch.tensor(crop_center_square(read_rgb(samples.SCENES[name][0]), 256))[None]))
     known = 1 - generate_hole(np.random.default_rng(0), 256, 0.2, 0.4) * masked
     actual = Canny()(gray, torch.tensor(known).float()[None, None])[0, 0].numpy() > 0
     expected = feature.canny(gray[0, 0].numpy() / 2 + 0.5, 2, mask=known > 0)

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from inpaintrt import samples
-from inpaintrt.arrays import Array, crop_centre_square
+from inpaintrt.arrays import Array, crop_center_square
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_export.importers.wrapper import PREDICTION
 from inpaintrt_export.verification.runner import GraphRunner
@@ -51,7 +51,7 @@ def run_trial_fill(model: ir.Model, size: int) -> TrialResult:
     Raises:
         InputError: ONNX Runtime cannot load or run `model`.
     """
-    photo = crop_centre_square(read_rgb(samples.SCENES["cat"][0]), size).astype(np.float32)
+    photo = crop_center_square(read_rgb(samples.SCENES["cat"][0]), size).astype(np.float32)
     images = np.stack([(photo - photo.mean()) * _CONTRAST + x for x in (_BRIGHT_LEVEL, _DARK_LEVEL)]).clip(0, 255)
     hole = np.zeros((size, size), bool)
     hole[3 * size // 8 : 5 * size // 8, 3 * size // 8 : 5 * size // 8] = True

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from inpaintrt import samples
-from inpaintrt.arrays import Array, Tensors, crop_centre_square, resize
+from inpaintrt.arrays import Array, Tensors, crop_center_square, resize
 from inpaintrt.artifacts.metadata import GraphInfo, InputShape
 from inpaintrt.backends.session import InferenceSession
 from inpaintrt.io.decode import read_rgb
@@ -29,7 +29,7 @@ def load_photos(directory: Path | None, faces: bool) -> dict[str, Array]:
     )
     selected = paths[:: -(-len(paths) // _MAX_PHOTO_COUNT)]
     return {
-        str(path.relative_to(directory or path.parent)): crop_centre_square(read_rgb(path), 512) for path in selected
+        str(path.relative_to(directory or path.parent)): crop_center_square(read_rgb(path), 512) for path in selected
     }
 
 

@@ -6,7 +6,7 @@ from zipfile import BadZipFile
 import numpy as np
 import onnx_ir as ir
 
-from inpaintrt.arrays import Array, Tensors, crop_centre_square, resize
+from inpaintrt.arrays import Array, Tensors, crop_center_square, resize
 from inpaintrt.artifacts.metadata import InputShape
 from inpaintrt.errors import InputError
 from inpaintrt.io.decode import read_rgb
@@ -24,13 +24,13 @@ def _encode_inputs(signature: Signature, image: Array, mask: Array, invert_mask:
     """Return the graph's inputs for uint8 NHWC arrays, with the hole blanked as `adopt` does it."""
     options, (scale, shift) = signature.options, signature.get_encoding()
     is_hole = mask.transpose(0, 3, 1, 2) != 0
-    colours = image[..., :: -1 if options.bgr else 1].transpose(0, 3, 1, 2) * scale + shift
-    colours = np.where(is_hole, options.blank_value, colours)
+    colors = image[..., :: -1 if options.bgr else 1].transpose(0, 3, 1, 2) * scale + shift
+    colors = np.where(is_hole, options.blank_value, colors)
     marks = np.where(is_hole != invert_mask, *signature.mask_values[::-1])
     if signature.mask is None:
-        feeds = {signature.image: np.concatenate((colours, marks)[:: -1 if options.mask_first else 1], 1)}
+        feeds = {signature.image: np.concatenate((colors, marks)[:: -1 if options.mask_first else 1], 1)}
     else:
-        feeds = {signature.image: colours, signature.mask: marks.repeat(signature.get_shape(signature.mask)[1] or 1, 1)}
+        feeds = {signature.image: colors, signature.mask: marks.repeat(signature.get_shape(signature.mask)[1] or 1, 1)}
 
     inputs = {}
     for value, planes in feeds.items():
@@ -74,7 +74,7 @@ def load_photo_samples(signature: Signature, size: int, directory: Path) -> dict
     (batch, height, width), rng = _select_shape(signature, InputShape(1, size, size)), np.random.default_rng(0)
     samples = {}
     for index, path in enumerate(_select_evenly(find_images(directory))):
-        image = resize(crop_centre_square(read_rgb(path), max(height, width)), width, height)
+        image = resize(crop_center_square(read_rgb(path), max(height, width)), width, height)
         mask = generate_hole(rng, max(height, width))[:height, :width, None]
         invert_mask = not signature.options.mask_values and index % 2 == 1
         samples[str(path)] = _encode_inputs(signature, np.stack([image] * batch), np.stack([mask] * batch), invert_mask)

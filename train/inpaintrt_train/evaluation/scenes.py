@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from inpaintrt import Inpainter, InputError
-from inpaintrt.arrays import Array, crop_centre_square
+from inpaintrt.arrays import Array, crop_center_square
 from inpaintrt.io.decode import read_photo, read_rgb
 from inpaintrt.io.files import find_images
 from inpaintrt.io.masks import find_hole
@@ -36,7 +36,7 @@ def _iterate_examples(data_directory: Path, masks_path: Path | None) -> Iterator
             if mask_directory:
                 mask = get_single_match(path, mask_directory.find_matches(path, path.relative_to(data_directory)))
                 hole = (find_hole(read_photo(mask).pixels, photo) != 0).view(np.uint8)
-                hole = (crop_centre_square(hole * 255, SIZE) > 127).view(np.uint8)
+                hole = (crop_center_square(hole * 255, SIZE) > 127).view(np.uint8)
             else:
                 min_fraction = 0.2 * (index % 3)
                 hole = generate_hole(np.random.default_rng(index), SIZE, max(min_fraction, 0.02), min_fraction + 0.2)
@@ -45,7 +45,7 @@ def _iterate_examples(data_directory: Path, masks_path: Path | None) -> Iterator
         except InputError as error:
             log.warning("skipped: %s", error)
         else:
-            yield crop_centre_square(photo, SIZE), hole
+            yield crop_center_square(photo, SIZE), hole
 
 
 def score_scenes(

@@ -71,14 +71,14 @@ def convert_to_half(model: ir.Model, node_names: Collection[str]) -> ir.Model:
         if node.op_type == "Clip":  # TensorRT's default bounds are FP32's, and it warns when it narrows them
             bounds = [get_input(node, index) and inputs[index] for index in (1, 2)]
             inputs[1:] = [x or editor.add_constant(limit) for x, limit in zip(bounds, _HALF_LIMITS, strict=True)]
-        node.prepend(twin := ir.node(node.op_type, inputs, node.attributes, num_outputs=len(node.outputs)))
+        node.prepend(half_node := ir.node(node.op_type, inputs, node.attributes, num_outputs=len(node.outputs)))
         replacements = []
-        for old, new in zip(node.outputs, twin.outputs, strict=True):
+        for old, new in zip(node.outputs, half_node.outputs, strict=True):
             new.dtype, new.shape = _HALF if old.dtype == _FLOAT else old.dtype, old.shape  # type: ignore[assignment]
             replacements.append(editor.add_node("Cast", new, to=int(_FLOAT)) if old.dtype == _FLOAT else new)
             halves[replacements[-1]] = new
         ir.convenience.replace_nodes_and_values(model.graph, node, [node], [], node.outputs, replacements)
-        twin.name = node.name
+        half_node.name = node.name
     remove_dead_code(model)
     return model
 
