@@ -4,20 +4,32 @@ import math
 
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size, offset_window
+from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size, offset_window, resize
 from inpaintrt.artifacts.metadata import GraphInfo
-from inpaintrt.artifacts.stages import BLOCK_SIZE, Program, make_sample_offsets
+from inpaintrt.artifacts.stages import BLOCK_SIZE, Program
 from inpaintrt.artifacts.streams import MOTION_CONTEXT
 from inpaintrt.backends.shapes import get_shape_limits
 from inpaintrt.pipelines.scene.planner import Tile, measure_coverage, plan_batches
 
 
-def _list_coordinates(tiles: list[Tile], axis: int) -> Array:
-    """Return the sample stage's `columns` for `axis` 0, or its `rows` for 1."""
-    count, scale = math.ceil(max(tiles[0].scales)), tiles[0].scales[axis]
-    offsets = np.floor(make_sample_offsets(tiles[0].size[axis], count) * scale)
-    offsets = offsets.repeat(count, 0) if axis else np.tile(offsets, (count, 1))  # each row with each column
-    return np.stack([offsets + tile.window[1 - axis].start for tile in tiles], 1).astype(np.float32)
+def _list_area_samples(span: slice, size: int) -> tuple[Array, Array]:
+    """Return [samples per pixel, `size`] each: the coordinates and the weights that average `span` by area."""
+    length = span.stop - span.start
+    matrix = resize(np.eye(length, dtype=np.float32), size, length)
+    offsets = np.argsort(matrix == 0, 0, stable=True)[: np.count_nonzero(matrix, 0).max()]
+    return offsets + span.start, np.take_along_axis(matrix, offsets, 0)
+
+
+def _describe_sampling(tile: Tile, unfilled_mask: Array) -> tuple[Array, Array, Array]:
+    """Return the gather stage's `indices` and `weights`, and the tile's mask, with which the library crops `tile`."""
+    (rows, row_weights), (columns, column_weights) = map(_list_area_samples, tile.window, tile.size[::-1])
+    shape = -1, *tile.size[::-1]
+    indices = (rows[:, None, :, None] * unfilled_mask.shape[1] + columns[:, None]).reshape(shape)
+    weights = (row_weights[:, None, :, None] * column_weights[:, None]).reshape(shape)
+    weights *= unfilled_mask.ravel()[indices] == 0
+    hole_mask = unfilled_mask[tile.window]
+    _, mask = tile.crop(np.zeros((*hole_mask.shape, 3), np.uint8), hole_mask)
+    return indices.astype(np.int32), weights / weights.sum(0).clip(1e-6), mask[..., None]
 
 
 def _describe_upscaling(tile: Tile, unfilled_mask: Array) -> tuple[dict[str, Array], Array]:
@@ -52,25 +64,25 @@ def make_fixed_mask_program(crop: GraphInfo, mask: Array) -> Program:
     program, image, unfilled_mask = Program(), "image", mask.copy()
     frame_indices = np.arange(mask.size, dtype=np.int32).reshape(mask.shape)
     for tiles, _ in plan_batches(mask, find_bounds(mask), crop, get_shape_limits(crop, {})):
-        dilated_mask = tiles[0].dilate_hole(unfilled_mask)[None, ..., None].copy()
-        coordinates = {"columns": _list_coordinates(tiles, 0), "rows": _list_coordinates(tiles, 1)}
-        sample = program.add_step("sample", image=image, mask=dilated_mask, **coordinates)
+        indices, weights, masks = zip(*(_describe_sampling(tile, unfilled_mask) for tile in tiles), strict=True)
+        gather = program.add_step("gather", image=image, indices=np.stack(indices, 1), weights=np.stack(weights, 1))
         graph = "smooth" if tiles[0].is_speck and "texture" in crop.stages else "crop"
-        scope = program.add_step(graph, image=f"{sample}/tile", mask=f"{sample}/tile_mask")
+        scope = program.add_step(graph, image=f"{gather}/tile", mask=np.stack(masks))
+        prefix = program.get_prefix(scope)
 
         pixels, sources, targets = f"{scope}/output", [], []
         tile_indices = np.arange(len(tiles) * math.prod(tiles[0].size)).reshape(len(tiles), *tiles[0].size[::-1])
-        for tile, indices in zip(tiles, tile_indices, strict=True):
-            indices = indices[offset_window(tile.core, tile.window)]
+        for tile, positions in zip(tiles, tile_indices, strict=True):
+            positions = positions[offset_window(tile.core, tile.window)]
             if tile.is_downscaled:  # and so the only one of its batch
-                constants, indices = _describe_upscaling(tile, unfilled_mask)
-                fill = f"{program.get_prefix(scope)}{crop.stages[1]}/fill" if graph == "crop" else pixels
+                constants, positions = _describe_upscaling(tile, unfilled_mask)
+                fill = f"{prefix}{crop.stages[1]}/fill" if graph == "crop" else pixels
                 upscale = program.add_step(
-                    "upscale", tile=fill, tile_mask=f"{sample}/tile_mask", photo=image, **constants
+                    "upscale", tile=fill, tile_mask=f"{prefix}margin/dilated_mask", photo=image, **constants
                 )
                 pixels = f"{upscale}/{'detailed' if crop.has_detail else 'smooth'}"
             painted = (unfilled_mask[tile.core] != 0) & (tile.make_core_mask() != 0)
-            sources.append(indices[painted].astype(np.int32))
+            sources.append(positions[painted].astype(np.int32))
             targets.append(frame_indices[tile.core][painted])
             unfilled_mask[tile.core][painted] = 0
         copies = {"sources": np.concatenate(sources), "targets": np.concatenate(targets)}

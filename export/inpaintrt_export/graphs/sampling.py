@@ -20,6 +20,16 @@ class SampleStage(nn.Module):
         return tile.to(torch.uint8), tile_mask.to(torch.uint8)
 
 
+class GatherStage(nn.Module):
+    """Sums the pixels at the flat `indices` into tiles. `indices` and `weights` are [samples per pixel, N, H, W]."""
+
+    outputs = ("tile",)
+
+    def forward(self, image: Tensor, indices: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+        samples = F.embedding(indices, image.float().reshape(-1, 3))
+        return ((samples * weights[..., None]).sum(0).round().to(torch.uint8),)
+
+
 def scatter_pixels(frames: Tensor, indices: Tensor, pixels: Tensor) -> Tensor:
     """Return [N,H,W,3] `frames` with the pixels at the flat `indices` replaced."""
     return frames.reshape(-1, 3).index_put((indices.flatten(),), pixels.reshape(-1, 3)).reshape(frames.shape)

@@ -9,7 +9,7 @@ from inpaintrt_export.graphs.exportable import ExportableModel, InputSpec, Input
 from inpaintrt_export.graphs.margin import MarginStage
 from inpaintrt_export.graphs.operators import ALIGNMENT
 from inpaintrt_export.graphs.placement import PlacementStage
-from inpaintrt_export.graphs.sampling import SampleStage, ScatterStage
+from inpaintrt_export.graphs.sampling import GatherStage, SampleStage, ScatterStage
 from inpaintrt_export.graphs.texture import TextureStage
 from inpaintrt_export.graphs.upscale import PasteStage, UpscaleStage
 from inpaintrt_export.graphs.video_stages import VIDEO_STAGES
@@ -40,6 +40,11 @@ _SAMPLE_INPUTS = _PHOTO_INPUTS | {
     "rows": _make_float_spec("sample_count", "N", "H"),
     "columns": _make_float_spec("sample_count", "N", "W"),
 }
+_GATHER_INPUTS: InputSpecs = {
+    "image": _make_photo_spec(3),
+    "indices": ("int32", ["sample_count", "N", "H", "W"]),
+    "weights": _make_float_spec("sample_count", "N", "H", "W"),
+}
 _UPSCALE_INPUTS = {
     "tile": _PIXELS,
     "tile_mask": _MASK,
@@ -63,6 +68,7 @@ STAGES: dict[str, tuple[type[nn.Module], InputSpecs]] = {
     "texture": (TextureStage, _FINISH_INPUTS),
     "placement": (PlacementStage, _PLACEMENT_INPUTS),
     "sample": (SampleStage, _SAMPLE_INPUTS),
+    "gather": (GatherStage, _GATHER_INPUTS),
     "upscale": (UpscaleStage, _UPSCALE_INPUTS),
     "paste": (PasteStage, _PASTE_INPUTS),
     "scatter": (ScatterStage, _SCATTER_INPUTS),

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, find_bounds, get_window_size, offset_window
+from inpaintrt.arrays import Array, Window, downscale_known, find_bounds, get_window_size, offset_window
 from inpaintrt.artifacts.metadata import GraphInfo, InputShape
 from inpaintrt.artifacts.stages import BLOCK_SIZE, FRINGE_WIDTH
 from inpaintrt.backends.shapes import ShapeRange, select_padded_shape
@@ -56,12 +56,12 @@ class Tile:
         mask = cv2.resize(self.blocks, None, fx=BLOCK_SIZE, fy=BLOCK_SIZE, interpolation=cv2.INTER_NEAREST)
         return mask[:height, :width]
 
-    def dilate_hole(self, hole_mask: Array) -> Array:
-        """Return `hole_mask` dilated by `dilation`, unless that would leave no known pixel."""
-        if not self.dilation:
-            return hole_mask
+    def crop(self, rgb: Array, hole_mask: Array) -> tuple[Array, Array]:
+        """Return the network's image and mask, from the window's. The dilation never takes the last known pixel."""
+        if self.is_downscaled:
+            return downscale_known(rgb, hole_mask, *self.size)
         dilated = cv2.dilate(hole_mask, np.ones((2 * self.dilation + 1,) * 2, np.uint8))
-        return dilated if cv2.countNonZero(dilated) < dilated.size else hole_mask
+        return rgb, dilated if cv2.countNonZero(dilated) < dilated.size else hole_mask
 
     def make_maps(self, length: int) -> Array:
         """Return the upscale stage's `maps`, for the first `length` columns and rows from the window's corner."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inpaintrt.arrays import Array, downscale_known, offset_window
+from inpaintrt.arrays import offset_window
 from inpaintrt.artifacts.metadata import InputShape
 from inpaintrt.backends.registry import Model
 from inpaintrt.backends.session import InferenceSession
@@ -68,7 +68,8 @@ class ScenePipeline:
     def _fill_batch(
         self, canvas: Canvas, session: InferenceSession, tiles: list[Tile], shape: InputShape, detail: bool
     ) -> None:
-        images, masks = (np.stack(part) for part in zip(*(_crop_tile(canvas, x) for x in tiles), strict=True))
+        crops = (tile.crop(canvas.get_rgb(tile.window), canvas.pending[tile.window]) for tile in tiles)
+        images, masks = (np.stack(part) for part in zip(*crops, strict=True))
         inputs = pad_inputs(images, masks[..., None], shape)
         if tiles[0].is_downscaled or "margin" not in self._info.stages:
             # A graph leaves the fringe outside its mask as it is, and interpolation would spread that into the hole.
@@ -80,8 +81,3 @@ class ScenePipeline:
             return
         for tile, output in zip(tiles, session(**inputs)["output"], strict=False):
             canvas.paint(tile.core, output[offset_window(tile.core, tile.window)], tile.make_core_mask())
-
-
-def _crop_tile(canvas: Canvas, tile: Tile) -> tuple[Array, Array]:
-    rgb, hole_mask = canvas.get_rgb(tile.window), canvas.pending[tile.window]
-    return downscale_known(rgb, hole_mask, *tile.size) if tile.is_downscaled else (rgb, tile.dilate_hole(hole_mask))
