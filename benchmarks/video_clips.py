@@ -44,13 +44,9 @@ def encode_frames(frames: list[Array]) -> bytes:
     return buffer.getvalue()
 
 
-def decode_frames(data: bytes) -> list[Array]:
-    with av.open(io.BytesIO(data)) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-
-
 def compress_frames(frames: list[Array]) -> list[Array]:
-    return decode_frames(encode_frames(frames))
+    with av.open(io.BytesIO(encode_frames(frames))) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
 
 
 def _make_camera(kind: str, index: int, rng: np.random.Generator) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from benchmarks.video import compute_hole_psnr, fill_with_telea, filter_with_ffmpeg, make_delogo_filter
-from benchmarks.video_clips import decode_frames, encode_frames
+from benchmarks.video_clips import compress_frames, encode_frames
 from inpaintrt import Inpainter, VideoInpainter
 from inpaintrt.arrays import Array
 from inpaintrt.io.decode import read_rgb
@@ -25,12 +25,12 @@ _SPEED_BY_CAMERA = {"still": 0, "pan": 5.3}  # pixels per frame
 _MASK = np.pad(np.full((120, 300), 255, np.uint8), [(300, 660), (1400, 220)])
 
 
-def _render_clip(photo: Array, speed: float) -> bytes:
+def _render_clip(photo: Array, speed: float) -> list[Array]:
     large, flags = cv2.resize(photo, (2520, 1680), interpolation=cv2.INTER_CUBIC), cv2.WARP_INVERSE_MAP
     matrices = [np.array([[1, 0, speed * i], [0, 1, 400 + speed * i / 8]]) for i in range(_FRAME_COUNT)]
     noise = np.random.default_rng(0).normal(0, 2, (1080 + _FRAME_COUNT, 1920, 3)).round().astype(np.int16)
     views = (cv2.warpAffine(large, matrix, (1920, 1080), flags=flags | cv2.INTER_LINEAR) for matrix in matrices)
-    return encode_frames([cv2.add(x, noise[i : i + 1080], dtype=cv2.CV_8U) for i, x in enumerate(views)])
+    return compress_frames([cv2.add(x, noise[i : i + 1080], dtype=cv2.CV_8U) for i, x in enumerate(views)])
 
 
 def _time_delogo() -> float:
@@ -74,7 +74,7 @@ def compare_methods(frames: list[Array], inpainter: Inpainter) -> dict[str, dict
     }
 
 
-def measure_command(source: Path, model: str) -> dict[str, float]:
+def measure_command(source: Path, frame_count: int, model: str) -> dict[str, float]:
     """Run `inpaintrt video` from H.264 to H.264. Its frame rate excludes start-up, and its CPU time includes it."""
     cv2.imwrite(str(mask_path := source.with_name("mask.png")), _MASK)
     arguments = source, mask_path, "-o", source.with_suffix(".mp4"), "--model", model, "--backend", "cpu"
@@ -83,7 +83,7 @@ def measure_command(source: Path, model: str) -> dict[str, float]:
     end = psutil.Process().cpu_times()
     seconds = end.children_user + end.children_system - start.children_user - start.children_system
     (frame_rate,) = re.findall(rb"([\d.]+) frames per second", process.stderr)
-    return {"frames_per_second": float(frame_rate), "cpu_ms_per_frame": seconds * 1000 / _FRAME_COUNT}
+    return {"frames_per_second": float(frame_rate), "cpu_ms_per_frame": seconds * 1000 / frame_count}
 
 
 def measure_memory(frames: list[Array], inpainter: Inpainter) -> dict[int, float]:
@@ -101,9 +101,9 @@ def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, obj
     with Inpainter("scene", "cpu") as inpainter:
         inpainter.warm_up()
         for camera, speed in _SPEED_BY_CAMERA.items():
-            (source := output_directory / f"{camera}.mkv").write_bytes(_render_clip(photo, speed))
-            commands = {f"command_{model}": measure_command(source, model) for model in ("scene", "scene-edge")}
-            frames = decode_frames(source.read_bytes())
+            frames, source = _render_clip(photo, speed), output_directory / f"{camera}.mkv"
+            source.write_bytes(encode_frames(cycle := frames + frames[::-1] + frames))
+            commands = {f"command_{x}": measure_command(source, len(cycle), x) for x in ("scene", "scene-edge")}
             list(VideoInpainter(inpainter).fill_frames([(frames[0], _MASK)] * 2))  # loads the stages
             results[camera] = {**compare_methods(frames, inpainter), **commands}
         return {**results, "resident_megabytes": measure_memory(frames, inpainter)}

@@ -14,6 +14,8 @@ from inpaintrt.errors import BackendUnavailableError, DamagedArtifactError, form
 _CPU_PROVIDER = "CPUExecutionProvider"
 
 _REDUNDANT = ["CommonSubexpressionElimination", "ConstantSharing"]  # the exporter has done both
+# Their operators are too short to share: more threads only spin, on the cores that a video encoder needs.
+_SINGLE_THREAD_STAGES = ("motion", "warp", "merge")
 
 
 def load_onnxruntime(extra: str) -> Any:
@@ -29,7 +31,7 @@ def load_onnxruntime(extra: str) -> Any:
 
 
 def create_ort_session(
-    ort: Any, graph: GraphSource, provider: Any, axes: Mapping[str, int], optimize: bool = True
+    ort: Any, graph: GraphSource, provider: Any, axes: Mapping[str, int], optimize: bool = True, thread_count: int = 0
 ) -> Any:
     """Load `graph` on one execution provider, with `axes` fixed so that their shape arithmetic is folded.
 
@@ -39,6 +41,7 @@ def create_ort_session(
     """
     options = ort.SessionOptions()
     options.log_severity_level = 3
+    options.intra_op_num_threads = thread_count  # 0 is the default
     options.add_session_config_entry("session.force_spinning_stop", "1")  # frees the cores between runs
     # Planning buffer reuse takes time quadratic in the node count, and the arena recycles buffers anyway.
     options.enable_mem_reuse = provider != _CPU_PROVIDER
@@ -59,7 +62,8 @@ class CpuSession(InferenceSession):
         super().__init__(read_info(graph), options.axes)
         # A stage has no layers to fuse: optimising it would triple its loading time and gain nothing.
         has_weights = bool(self.info.checkpoint_sha256)
-        self._session = create_ort_session(load_onnxruntime("cpu"), graph, _CPU_PROVIDER, self.axes, has_weights)
+        ort, thread_count = load_onnxruntime("cpu"), int(self.info.task in _SINGLE_THREAD_STAGES)
+        self._session = create_ort_session(ort, graph, _CPU_PROVIDER, self.axes, has_weights, thread_count)
         self._output_names = [output.name for output in self._session.get_outputs()]
 
     def _run(self, inputs: Tensors) -> Tensors:

@@ -23,10 +23,8 @@ log = logging.getLogger("inpaintrt")
 _LOSSLESS_CODEC, _DEFAULT_CRF = "ffv1", 18
 # SWS_BICUBIC, SWS_FULL_CHR_H_INT and SWS_ACCURATE_RND. PyAV 17, the last for Python 3.10, names only the first.
 EXACT_SCALER_FLAGS = 0x4 | 0x2000 | 0x40000
-_X264_LOOKAHEAD = {
-    "mbtree": "1",
-    "rc-lookahead": "10",
-}  # with which `superfast` compresses like `veryfast`
+# With these, `superfast` compresses like `veryfast` in half the time.
+_X264_LOOKAHEAD = {"mbtree": "1", "rc-lookahead": "10", "b_strategy": "0"}
 _HARDWARE_BITS_PER_PIXEL = 0.2  # for encoders that take no `crf`
 _STREAM_KEYFRAME_SECONDS = 2
 _ALTERNATIVE_FORMATS = {"gbrp": "bgr0", "gbrap": "bgra", "yuv420p": "nv12", "yuv420p10le": "p010le"}
