@@ -85,8 +85,8 @@ class Selector:
     ) -> Callable[[Any], Array]:
         """Return a function from each frame of one video, in order, to its mask. Its memory use is bounded.
 
-        The arguments select on the first frame, as for a call. The mask is empty where the objects are out of view,
-        as after a cut.
+        The arguments select on the first frame, as for a call. The mask has a wider margin than a call's, and is
+        empty where the objects are out of view, as after a cut.
         """
         prompts = parse_prompts(points, boxes, exclude)
         tracker: ObjectTracker | None = None
@@ -102,7 +102,7 @@ class Selector:
             is_true_match = np.array(verifier.verify_matches(network_input, logits))
             for object_index in np.flatnonzero(~is_true_match & (logits > 0).any((1, 2))):
                 tracker.discard_match(int(object_index))
-            hole_mask = create_hole(map(Segment, logits[is_true_match]), pixels.shape)
+            hole_mask = create_hole(map(Segment, logits[is_true_match]), pixels.shape, is_tracked=True)
             return hole_mask * np.uint8(0 if is_mostly_hole(hole_mask) else 255)
 
         return track_frame
