@@ -10,6 +10,7 @@ from inpaintrt.artifacts.bundles import list_graphs
 from inpaintrt.artifacts.metadata import InputShape, read_graph_bytes, read_info
 from inpaintrt.artifacts.stages import locate_stage
 from inpaintrt.backends.registry import open_session
+from inpaintrt.packaging.nv12 import encode_nv12
 from inpaintrt_export.exporter import FrameOptions, compile_frame_graph
 from tests.helpers import assert_cli_error, assert_cli_success, assert_filled, compute_psnr, run_cli
 from tests.video import make_logo_mask, render_sample_clip
@@ -35,12 +36,6 @@ def run_stream(session, frames, mask=MASK):
     return results
 
 
-def to_nv12(rgb):
-    planar = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
-    u, v = planar[len(rgb) :].reshape(2, len(rgb) // 2, -1)
-    return np.vstack([planar[: len(rgb)], np.dstack([u, v]).reshape(len(u), -1)])
-
-
 def mark_nv12_samples(mask):
     chroma = cv2.resize(mask, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) == 255
     return np.vstack([mask > 0, chroma.repeat(2, 1)])
@@ -49,7 +44,7 @@ def mark_nv12_samples(mask):
 @pytest.fixture(scope="module")
 def stream_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("stream") / "stream.onnx"
-    path.write_bytes(compile_graph(video=True))
+    path.write_bytes(compile_graph(tile_count=1, video=True))
     return path
 
 
@@ -118,7 +113,7 @@ def test_an_nv12_stream_graph_with_a_fixed_mask_verifies_builds_and_restores_a_p
     assert (list(info.inputs), info.pixel_format) == (["image", "state"], "nv12")
     assert info.inputs["image"][1] == [1, 192, 384] and info.inputs["state"][1][3] < 384
 
-    frames = [to_nv12(x) for x in render_sample_clip([(8 * index, 0) for index in range(6)], size=WIDE_SIZE)]
+    frames = [encode_nv12(x) for x in render_sample_clip([(8 * index, 0) for index in range(6)], size=WIDE_SIZE)]
     hole = mark_nv12_samples(WIDE_MASK)
     result = run_stream(open_session(path, "cpu"), [np.where(hole, np.uint8(255), frame) for frame in frames])[-1]
     assert np.array_equal(result[~hole], frames[-1][~hole])
@@ -137,10 +132,11 @@ def test_a_fixed_mask_streams_rgb_in_opencv():
 
 
 def test_nv12_frames_keep_every_known_sample_and_any_flat_color():
-    graph, hole = compile_graph(pixel_format="nv12"), mark_nv12_samples(MASK)
-    red, full_range_white = to_nv12(np.full_like(PAN[0], (250, 10, 40))), np.vstack([MASK | 255, MASK[:64] * 0 + 128])
+    graph, hole = compile_graph(tile_count=1, pixel_format="nv12"), mark_nv12_samples(MASK)
+    red = encode_nv12(np.full_like(PAN[0], (250, 10, 40)))
+    full_range_white = np.vstack([MASK | 255, MASK[:64] * 0 + 128])
     for session in (open_session(graph, backend) for backend in ("cpu", "opencv")):
-        for frame, min_psnr in ((red, 48), (full_range_white, 48), (to_nv12(PAN[0]), 20)):
+        for frame, min_psnr in ((red, 48), (full_range_white, 48), (encode_nv12(PAN[0]), 20)):
             (result,) = session(image=np.where(hole, np.uint8(7), frame)[None], mask=MASK[None, ..., None])["output"]
             assert np.array_equal(result[~hole], frame[~hole])
             assert compute_psnr(result[hole], frame[hole]) > min_psnr

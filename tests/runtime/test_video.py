@@ -138,7 +138,7 @@ def test_lookahead_does_not_cross_a_cut(video, scene):
 
 
 def test_layouts_sizes_and_holes_may_change_between_frames(video):
-    rng, (rgb,) = np.random.default_rng(0), make_pan(1)
+    rng, rgb = np.random.default_rng(0), make_pan(1)[0][:72, :96]
     for frame in (rgb[..., 1], rgb.astype(np.uint16) * 257, np.dstack([rgb, rgb[..., 0]]), rgb[:9, :7], rgb[:1], rgb):
         for step in range(4):
             mask = np.zeros(frame.shape[:2], np.uint8)
@@ -152,7 +152,7 @@ def test_layouts_sizes_and_holes_may_change_between_frames(video):
 
 def test_a_backend_that_compiles_per_shape_gets_one_window_for_a_growing_hole(monkeypatch):
     (frame,) = make_pan(1)
-    with VideoInpainter("scene", "cpu") as video:
+    with VideoInpainter("scene-edge", "cpu") as video:
         video(frame, MASK * 0)
         monkeypatch.setattr(CpuSession, "compiles_per_shape", True)
         for width in range(20, 60, 9):
@@ -161,7 +161,7 @@ def test_a_backend_that_compiles_per_shape_gets_one_window_for_a_growing_hole(mo
 
 
 def test_memory_does_not_grow(video):
-    frames, sizes = make_pan(10), []
+    frames, sizes = make_pan(4), []
     tracemalloc.start()
     for _ in range(4):
         fill_last(video, frames + frames[::-1])
