@@ -23,7 +23,7 @@ def scene_sessions(monkeypatch):
 
 @pytest.mark.parametrize("order", [1, -1], ids=["scene first", "face first"])
 def test_the_face_model_uses_the_given_scene_model(tmp_path, scene_sessions, order):
-    custom_path = write_shipped_graph(tmp_path / "custom.onnx")
+    custom_path = write_shipped_graph(tmp_path / "custom.onnx", "scene")
     models = ModelRegistry([str(custom_path), "face"][::order], "cpu")
     assert list(models.inpainters) == ["custom.onnx", "face"][::order]
 

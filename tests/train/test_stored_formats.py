@@ -77,8 +77,8 @@ def test_a_version_1_run_resumes_to_the_same_weights(name, photos, people, tmp_p
 @pytest.mark.parametrize(
     ("changes", "error_type", "cause"),
     [
-        ({"format_version": "3"}, InputError, "format version 3: upgrade"),
-        ({"config": "{"}, DamagedArtifactError, "not valid in format version 1"),
+        ({"format_version": "3"}, InputError, "format version 3, and this release reads up to 2: upgrade"),
+        ({"config": "{"}, DamagedArtifactError, "not valid checkpoint data"),
         ({"kind": "face"}, DamagedArtifactError, "do not fit its config"),
     ],
 )
@@ -92,7 +92,7 @@ def test_a_later_or_inconsistent_checkpoint_is_rejected(tmp_path, changes, error
 
 def test_a_later_run_is_rejected(photos, tmp_path):
     torch.save({"format_version": 3}, tmp_path / "state.pt")
-    assert_cli_error("format version 3: upgrade", "train", "scene", "--data", photos, "--out", tmp_path)
+    assert_cli_error("format version 3, .*: upgrade", "train", "scene", "--data", photos, "--out", tmp_path)
 
 
 def test_a_kind_names_its_default_checkpoint_but_a_path_never_does(tmp_path, monkeypatch):
