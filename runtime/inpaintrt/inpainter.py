@@ -144,7 +144,7 @@ class Inpainter:
         if not cv2.hasNonZero(hole_mask):
             return self._get_face_pipeline().find_landmarks(pixels)
         canvas = Canvas(pixels, hole_mask)
-        return self._get_face_pipeline().find_landmarks(canvas.pixels, canvas.pending)
+        return self._get_face_pipeline().find_landmarks(canvas.pixels, canvas.unfilled_mask)
 
     def warm_up(self) -> None:
         """Load all that a call on host arrays may need. On a GPU, this also compiles every shape that it may use."""
@@ -176,7 +176,7 @@ class Inpainter:
         canvas = Canvas(pixels, hole_mask)
         if self.task == "face":
             self._get_face_pipeline().complete(canvas, reference)
-        if cv2.hasNonZero(canvas.pending[canvas.bounds]):
+        if cv2.hasNonZero(canvas.unfilled_mask[canvas.bounds]):
             self._get_scene_pipeline().fill(canvas, texture)
         fill_alpha(canvas, lambda plane: self._get_scene_pipeline().fill_plane(plane))
         return canvas.pixels

@@ -107,7 +107,7 @@ def test_a_wire_runs_at_full_size_and_the_blob_on_it_downscaled(scene):
     cv2.circle(mask, (1500, 1000), 300, 255, -1)
     canvas = Canvas(np.zeros((2000, 3000, 3), np.uint8), mask)
     graph = scene.model.main
-    batches = plan_batches(canvas.pending, canvas.bounds, graph.info, (graph.min_shape, graph.max_shape))
+    batches = plan_batches(canvas.unfilled_mask, canvas.bounds, graph.info, (graph.min_shape, graph.max_shape))
     first, *rest = (tile for tiles, _ in batches for tile in tiles)
     assert min(first.scales) > 4
     assert not any(tile.is_downscaled for tile in rest)

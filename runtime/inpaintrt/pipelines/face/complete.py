@@ -71,7 +71,7 @@ def complete_face(
     encoder: InferenceSession,
     generator: InferenceSession,
 ) -> None:
-    """Fill the pending pixels of `canvas` on the face at `landmarks`. Without a `reference`, one is synthesized.
+    """Fill the unfilled pixels of `canvas` on the face at `landmarks`. Without a `reference`, one is synthesized.
 
     Raises:
         InputError: Another model than that of `generator` encoded `reference`.
@@ -79,12 +79,12 @@ def complete_face(
     if reference and reference.checkpoint_sha256 != generator.info.checkpoint_sha256:
         raise InputError("this reference was encoded by another model: call encode_reference on this one")
     size, frame = generator.info.working_size, get_upright_frame(landmarks)
-    window = frame.window(canvas.pending.shape)
+    window = frame.window(canvas.unfilled_mask.shape)
     local_frame = Frame(frame.center - [window[1].start, window[0].start], frame.side, frame.angle)
-    if not cv2.hasNonZero(canvas.pending[window]):
+    if not cv2.hasNonZero(canvas.unfilled_mask[window]):
         return  # the hole is on the hair or the ears
     photo = to_rgb8(canvas.pixels[window])
-    dilated_mask = hide_fringe(photo, canvas.pending[window])
+    dilated_mask = hide_fringe(photo, canvas.unfilled_mask[window])
     side = _get_detail_side(frame, size)
     is_synthetic = reference is None
     if reference is None:

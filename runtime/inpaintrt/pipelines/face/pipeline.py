@@ -41,12 +41,12 @@ class FacePipeline:
         return self._finder.find_masked(pixels, hole)
 
     def complete(self, canvas: Canvas, reference: Reference | None) -> None:
-        """Fill the pending pixels of `canvas` that lie on the masked face. The others stay pending.
+        """Fill the unfilled pixels of `canvas` that lie on the masked face. The others stay unfilled.
 
         Raises:
             InputError: The hole touches no face, or another model encoded `reference`.
         """
-        landmarks = self.find_landmarks(canvas.pixels, canvas.pending)
+        landmarks = self.find_landmarks(canvas.pixels, canvas.unfilled_mask)
         if reference and is_same_photo(reference, canvas):
             log.warning("`reference` is ignored: it is the photo itself, and would restore what the mask covers")
             reference = None

@@ -33,11 +33,13 @@ class ScenePipeline:
             raise InputError(f"`texture=False` cannot change {self.model.name}: export it with --no-texture")
         if self._info.frame_size:
             whole = np.s_[0:None, 0:None]
-            canvas.paint(whole, self.frames.fill(canvas.get_rgb(whole), canvas.pending), canvas.pending)
+            canvas.paint(whole, self.frames.fill(canvas.get_rgb(whole), canvas.unfilled_mask), canvas.unfilled_mask)
             return
         main = self.model.main
         limits = main.min_shape, main.max_shape
-        for tiles, shape in plan_batches(canvas.pending, canvas.bounds, self._info, limits, main.preferred_shapes):
+        for tiles, shape in plan_batches(
+            canvas.unfilled_mask, canvas.bounds, self._info, limits, main.preferred_shapes
+        ):
             session = self.sessions.get_crop(texture and not tiles[0].is_speck)
             self._fill_batch(canvas, session, tiles, shape, texture and self._info.has_detail)
 
@@ -68,14 +70,14 @@ class ScenePipeline:
     def _fill_batch(
         self, canvas: Canvas, session: InferenceSession, tiles: list[Tile], shape: InputShape, detail: bool
     ) -> None:
-        crops = (tile.crop(canvas.get_rgb(tile.window), canvas.pending[tile.window]) for tile in tiles)
+        crops = (tile.crop(canvas.get_rgb(tile.window), canvas.unfilled_mask[tile.window]) for tile in tiles)
         images, masks = (np.stack(part) for part in zip(*crops, strict=True))
         inputs = pad_inputs(images, masks[..., None], shape)
         if tiles[0].is_downscaled or "margin" not in self._info.stages:
             # A graph leaves the fringe outside its mask as it is, and interpolation would spread that into the hole.
             inputs["mask"] = self.sessions.get_stage("margin")(**inputs)["dilated_mask"]
         if tiles[0].is_downscaled:
-            upscale = get_upscale_session(self.sessions, max(canvas.pending[tiles[0].window].shape))
+            upscale = get_upscale_session(self.sessions, max(canvas.unfilled_mask[tiles[0].window].shape))
             output = session.run_before(upscale, inputs)["output"]
             paint_upscaled(canvas, tiles[0], upscale, {"tile": output, "tile_mask": inputs["mask"]}, detail)
             return

@@ -38,7 +38,10 @@ def get_upscale_session(sessions: SceneSessions, window_size: int) -> InferenceS
 
 def paint_upscaled(canvas: Canvas, tile: Tile, session: InferenceSession, filled: dict[str, Any], detail: bool) -> None:
     """`filled` holds the stage's `tile` and `tile_mask`."""
-    green, coverage = cv2.extractChannel(canvas.get_rgb(tile.window), 1), measure_coverage(canvas.pending[tile.window])
+    green, coverage = (
+        cv2.extractChannel(canvas.get_rgb(tile.window), 1),
+        measure_coverage(canvas.unfilled_mask[tile.window]),
+    )
     if session.axes:
         green = pad_array(green, 2 * [_GPU_WINDOW_SIZE])
         coverage = pad_array(coverage, 2 * [_GPU_WINDOW_SIZE // BLOCK_SIZE], 1)

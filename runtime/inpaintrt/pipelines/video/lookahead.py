@@ -39,5 +39,5 @@ def _propagate_backwards(block: list[Canvas], sessions: SceneSessions, painted_c
 def _paint_mean_color(canvas: Canvas) -> None:
     """Replaces the scene model, since only observed pixels are used."""
     window = expand_window(canvas.bounds, WINDOW_MARGIN, canvas.hole.shape)
-    rgb, unfilled_mask = canvas.get_rgb(window), canvas.pending[window]
+    rgb, unfilled_mask = canvas.get_rgb(window), canvas.unfilled_mask[window]
     canvas.paint(window, np.full_like(rgb, cv2.mean(rgb, ~unfilled_mask)[:3]), unfilled_mask)

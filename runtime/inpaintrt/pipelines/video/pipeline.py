@@ -25,8 +25,8 @@ class VideoPipeline:
         """Fill `canvas` and return its pixels."""
         if self._scene.model.main.info.is_stream:
             whole = np.s_[0:None, 0:None]
-            rgb = self._scene.frames.fill(canvas.get_rgb(whole), canvas.pending, self._state, texture)
-            canvas.paint(whole, rgb, canvas.pending)
+            rgb = self._scene.frames.fill(canvas.get_rgb(whole), canvas.unfilled_mask, self._state, texture)
+            canvas.paint(whole, rgb, canvas.unfilled_mask)
         else:
             self._propagator.fill_frame(canvas, partial(self._scene.fill, texture=texture))
         if canvas.hole[canvas.bounds].size:

@@ -38,8 +38,10 @@ class Propagator:
         self.states: list[WindowState] = []  # of the latest frame, one for each region
 
     def fill_frame(self, canvas: Canvas, synthesize: Callable[[Canvas], None]) -> None:
-        """Fill the pending pixels of `canvas`. `synthesize` is called only if a region needs a fill."""
-        frame = _Frame(canvas.pixels.copy(), canvas.pending.copy(), make_thumbnail(canvas.pixels, canvas.pending))
+        """Fill the unfilled pixels of `canvas`. `synthesize` is called only if a region needs a fill."""
+        frame = _Frame(
+            canvas.pixels.copy(), canvas.unfilled_mask.copy(), make_thumbnail(canvas.pixels, canvas.unfilled_mask)
+        )
         previous = self._previous
         if previous and (
             (previous.pixels.shape, previous.pixels.dtype) != (frame.pixels.shape, frame.pixels.dtype)
@@ -100,7 +102,7 @@ class Propagator:
         self, canvas: Canvas, frame: _Frame, region: Window, window: Window, warped: Tensors
     ) -> WindowState:
         outputs = self._run_stage("merge", window, frame, fill=canvas.get_rgb(window)[None], **warped)
-        canvas.pending[region] = frame.hole_mask[region]
+        canvas.unfilled_mask[region] = frame.hole_mask[region]
         canvas.paint(region, outputs["output"][0][offset_window(region, window)], frame.hole_mask[region])
         own = expand_window(region, WINDOW_MARGIN, frame.hole_mask.shape)  # a larger window may reach another region
         return WindowState(own, outputs["next_state"][(0, ..., *offset_window(own, window))], warped["phase"].ravel())
