@@ -38,8 +38,8 @@ def to_hole(mask: Tensor) -> Tensor:
     return mask.float().clamp(0, 1).reshape(mask.shape[0], 1, *mask.shape[1:3])
 
 
-def to_pixels(planes: Tensor, dtype: torch.dtype = torch.uint8) -> Tensor:
-    return move_axis_last(planes.clamp(0, 255).round(), 1).to(dtype)
+def to_pixels(planes: Tensor) -> Tensor:
+    return move_axis_last(planes.clamp(0, 255).round(), 1).to(torch.uint8)
 
 
 def to_luma(planes: Tensor, axis: int = 1) -> Tensor:
@@ -58,8 +58,8 @@ def crop_like(planes: Tensor, reference: Tensor) -> Tensor:
 
 def restore_known_pixels(image: Tensor, mask: Tensor, fill: Tensor) -> tuple[Tensor, Tensor]:
     """Return the pixels of the padded planes `fill` with those of `image` outside the hole, and without them."""
-    pixels = to_pixels(crop_like(fill, to_hole(mask)), torch.float32)
-    return torch.where(mask.float() > 0, pixels, image.float()).to(torch.uint8), pixels.to(torch.uint8)
+    fill = crop_like(fill, hole := to_hole(mask))
+    return to_pixels(torch.where(hole > 0, fill, to_planes(image))), to_pixels(fill)
 
 
 def box_blur(planes: Tensor, size: int = 3) -> Tensor:

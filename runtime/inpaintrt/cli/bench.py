@@ -133,7 +133,7 @@ def _print_tables(report: "BenchmarkReport", comparison: "Comparison | None") ->
 
     print_table(HEADINGS, map(astuple, report.results))
     if report.costs:
-        print_table(COST_HEADINGS, (cost.values() for cost in report.costs))
+        print_table(COST_HEADINGS, ([*cost.values()] for cost in report.costs))
     inputs = {role: record["path"] for role, record in report.job.items() if record}
     print("; ".join(f"{name}: {value}" for name, value in (inputs | report.machine).items()))
     if comparison and comparison.changes:
