@@ -1,4 +1,4 @@
-"""The shipped scene networks in INT8 against FP32: calibrated on scenes/train, scored on scenes/val."""
+"""`scene-edge` in INT8 against FP32: calibrated on scenes/train, scored on scenes/val."""
 
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,8 @@ def score_model(inpaint: Inpainter, data_directory: Path, sheet_path: Path) -> d
     }
 
 
-def compare_precisions(name: str, data_directory: Path, output_directory: Path) -> dict[str, Any]:
+def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any]:
+    name = "scene-edge"
     path = output_directory / f"{name}-int8.onnx"
     export_model(load_model_exportables(name), path, "int8", calibration=data_directory / "scenes/train")
     models = {"fp32": Inpainter(name, "cpu"), "int8": Inpainter(path, "cpu")}
@@ -44,7 +45,3 @@ def compare_precisions(name: str, data_directory: Path, output_directory: Path) 
         for precision, inpaint in models.items()
     }
     return scores | time_graphs(models)
-
-
-def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any]:
-    return {name: compare_precisions(name, data_directory, output_directory) for name in ("scene", "scene-edge")}
