@@ -9,7 +9,7 @@ import typer
 
 from inpaintrt.bench.machine import describe_machine
 
-WITH_DATA = ("quality", "finder", "faces", "fills", "frames", "int8", "video", "video_speed", "video_stream")
+WITH_DATA = ("quality", "finder", "faces", "fills", "frames", "int8", "text", "video", "video_speed", "video_stream")
 WITHOUT_DATA = (
     "lines",
     "large",

@@ -16,7 +16,7 @@ from inpaintrt_demo.limits import Limits
 
 app = Typer()
 log = logging.getLogger("inpaintrt")
-_DEFAULT_MODELS = tuple(SHIPPED_GRAPHS)
+_DEFAULT_MODELS = tuple(name for name in SHIPPED_GRAPHS if name != "text")
 Host = Annotated[str, Option(help="0.0.0.0 accepts other machines, with no login.")]
 Port = Annotated[int, Option(min=0, max=65535, help="0 selects a free port.")]
 ModelNames = Annotated[

@@ -9,6 +9,7 @@ from inpaintrt.pipelines.face.complete import Reference
 
 if TYPE_CHECKING:
     from inpaintrt.selector import Selector
+    from inpaintrt.text import TextFinder
     from inpaintrt.video import VideoInpainter
 
 __all__ = [
@@ -19,13 +20,18 @@ __all__ = [
     "Reference",
     "SelectionUnavailableError",
     "Selector",
+    "TextFinder",
     "VideoInpainter",
 ]
-_MODULE_BY_LAZY_NAME = {"Selector": "inpaintrt.selector", "VideoInpainter": "inpaintrt.video"}
+_MODULE_BY_LAZY_NAME = {
+    "Selector": "inpaintrt.selector",
+    "TextFinder": "inpaintrt.text",
+    "VideoInpainter": "inpaintrt.video",
+}
 
 
 def __getattr__(name: str) -> type:
-    """Import the selection and video pipelines on first use, so that filling a photo starts sooner."""
+    """Import the selection, text and video pipelines on first use, so that filling a photo starts sooner."""
     if name not in _MODULE_BY_LAZY_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULE_BY_LAZY_NAME[name]), name)

@@ -30,6 +30,11 @@ def offset_window(part: Window, whole: Window) -> Window:
     return rows, columns
 
 
+def scale_window(window: Window, factor: int) -> Window:
+    rows, columns = (slice(span.start * factor, span.stop * factor) for span in window)
+    return rows, columns
+
+
 def find_bounds(mask: Array) -> Window:
     """Return the bounding box of the non-zero pixels of the uint8 `mask`."""
     left, top, width, height = cv2.boundingRect(mask)

@@ -56,7 +56,8 @@ class Inpainter:
         self.model = open_model(model, backend, memory)
         if self.task not in ("scene", "face"):
             self.model.close()
-            raise InputError(f"{model} is only the {self.task} graph of a model: name the model's directory")
+            advice = "open it with TextFinder" if self.task == "text" else "name the model's directory"
+            raise InputError(f"{model} is only the {self.task} graph, which fills nothing: {advice}")
         self._scene_pipeline = ScenePipeline(self.model) if self.task == "scene" else None
         self._scene_options = (scene, backend, memory)
         self._lock = threading.Lock()

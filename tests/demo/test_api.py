@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from inpaintrt import samples
-from inpaintrt.artifacts.bundles import SHIPPED_GRAPHS
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_demo.api.fill import FILL_ROUTE
 from inpaintrt_demo.api.iopaint import IOPAINT_ROUTE
@@ -58,7 +57,7 @@ def test_the_command_offers_every_shipped_model_locally_and_its_docs_need_no_oth
     ):
         assert url.startswith("http://127.0.0.1:")
         tasks = {name: model["task"] for name, model in client.get("/health").json()["models"].items()}
-        assert list(tasks) == list(SHIPPED_GRAPHS)
+        assert list(tasks) == ["scene", "face", "scene-edge", "face-edge"]
         for task in ("scene", "face"):  # the first model of a task is its default
             assert next(name for name in tasks if tasks[name] == task) == tasks[f"{task}-edge"] == task
         assert client.post(FILL_ROUTE, files=files, data={"model": "scene-edge"}).status_code == 200

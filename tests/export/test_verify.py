@@ -66,12 +66,12 @@ def test_each_weight_ships_once_as_onnx_and_once_as_a_checkpoint():
     assert max(graph_sizes + checkpoint_sizes) < 25e6 and sum(graph_sizes) < 1.2 * sum(checkpoint_sizes) < 52e6
 
 
-@pytest.mark.parametrize("model", ["scene", "face"])
+@pytest.mark.parametrize("model", ["scene", "face", "text"])
 def test_shipped_models_build_without_warnings(model, tmp_path):
     pytest.importorskip("tensorrt_rtx")
-    name, target = ("scene.engine", "sm75") if model == "scene" else ("face", "sm86")  # sm75 has no FP32 GEMM
+    name, target = ("face", "sm86") if model == "face" else ("x.engine", "sm75")  # sm75 has no FP32 GEMM
     built = assert_cli_success("build", model, "-o", tmp_path / name, "--target", target)
-    assert f"{'scene' if model == 'scene' else 'generator'}: fp16 engine" in built.out and not built.err
+    assert f"{'generator' if model == 'face' else model}: fp16 engine" in built.out and not built.err
     assert_cli_error("over this model's limit", "build", model, "-o", tmp_path / "x.engine", "--max", "1x4096x4096")
 
 

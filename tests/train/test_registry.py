@@ -19,7 +19,7 @@ def test_a_conflicting_architecture_is_rejected(field):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["video"], "'video' is not one of detector, face, landmarks, scene"),
+        (["video"], "'video' is not one of detector, face, landmarks, scene, text"),
         (["landmarks", "--preset", "base"], "the landmarks network has edge, paper"),
         (["scene", "--preset", "base", "--ablation", "no-fusion"], "scene-attention has none"),
         (["scene", "--landmarks", "points.csv"], "--landmarks is for train detector or face or landmarks"),

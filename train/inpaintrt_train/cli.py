@@ -15,7 +15,7 @@ _LIMITS_PANEL = "Limits on the default fill, over all photos"
 
 @app.command()
 def train(
-    kind: Annotated[str, Argument(help="The network to train: scene, face, landmarks, detector, or a plug-in's.")],
+    kind: Annotated[str, Argument(help="What to train: scene, face, landmarks, detector, text, or a plug-in's.")],
     data: Annotated[list[Path], Option(help="A directory of photos. May be repeated.")],
     out: Annotated[Path, Option(help="The run's directory. The same command again resumes it.")],
     preset: Annotated[str | None, Option(help="edge, base or paper. Default: edge, or that of --init.")] = None,
@@ -32,6 +32,7 @@ def train(
     identities: Annotated[Path | None, Option(help="Faces: CelebA's identity list, for a flat directory.")] = None,
     holdout: Annotated[float, Option(min=0, max=0.5, help="Faces: the fraction of people kept for sheets.")] = 0.02,
     backgrounds: Annotated[Path | None, Option(help="detector: a directory of photos without faces.")] = None,
+    fonts: Annotated[Path | None, Option(help="text: a directory of fonts, in which overlays are drawn.")] = None,
     precision: Annotated[Literal["auto", "no", "bf16", "fp16"], Option(help="Mixed precision.")] = "auto",
     workers: Annotated[int | None, Option(min=0, help="Processes that prepare samples.")] = None,
     save_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 120,
@@ -42,7 +43,7 @@ def train(
     from inpaintrt_train.launch import TrainingRequest, run_training
     from inpaintrt_train.trainer import TrainerOptions
 
-    sources = DataSources(data, masks, landmarks, identities, backgrounds, holdout)
+    sources = DataSources(data, masks, landmarks, identities, backgrounds, holdout, fonts)
     options = TrainerOptions(precision, workers, save_seconds, compile)
     run_training(
         TrainingRequest(kind, sources, out, preset, steps, minutes, init, ablation, assignments or [], options)

@@ -15,14 +15,17 @@ from inpaintrt_train.layers.topology import denormalize_landmarks, normalize_lan
 from inpaintrt_train.network import Reference, from_uint8, known_from_mask
 from inpaintrt_train.registry import get_network_architecture
 
-_DETECTOR_SIZES = (256, 1024)  # working and largest
+_DETECTOR_SIZES, _TEXT_SIZES = (256, 1024), (256, 1536)  # working and largest
+
+
+def _pad_to_stride(planes: Tensor, stride: int) -> Tensor:
+    below, right = ((size + stride - 1) // stride * stride - size for size in planes.shape[2:])
+    return F.pad(planes, (0, right, 0, below))
 
 
 def _pad_inputs(image: Tensor, mask: Tensor, stride: int) -> tuple[Tensor, Tensor]:
     """The network's inputs, with hole added below and to the right up to a multiple of the stride."""
-    below, right = ((size + stride - 1) // stride * stride - size for size in image.shape[1:3])
-    padding = (0, right, 0, below)
-    return F.pad(to_planes(image) / 127.5 - 1, padding), F.pad(1 - to_hole(mask), padding)
+    return _pad_to_stride(to_planes(image) / 127.5 - 1, stride), _pad_to_stride(1 - to_hole(mask), stride)
 
 
 def _composite_pixels(image: Tensor, mask: Tensor, fill: Tensor) -> Tensor:
@@ -49,6 +52,14 @@ class DetectorGraph(GraphModule):
 
     def forward(self, image: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
         return (self.network.decode(self.network(*_pad_inputs(image, mask, self.network.config.stride))),)
+
+
+class TextGraph(GraphModule):
+    outputs = ("logits",)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        logits = self.network(_pad_to_stride(to_planes(image), self.network.config.stride) / 127.5 - 1)
+        return (logits[:, 0, : image.shape[1], : image.shape[2], None],)
 
 
 class LandmarksGraph(GraphModule):
@@ -109,6 +120,8 @@ def load_exportables(checkpoint: str | Path, kind: str | None = None) -> dict[st
         return make_exportable("scene", SceneGraph, masked, config.working_size, config.largest_size)
     if spec.kind == "detector":
         return make_exportable("detector", DetectorGraph, masked, *_DETECTOR_SIZES)
+    if spec.kind == "text":
+        return make_exportable("text", TextGraph, {"image": masked["image"]}, *_TEXT_SIZES)
     if spec.kind == "landmarks":
         return make_exportable("landmarks", LandmarksGraph, masked)
     points = "float32", ["N", 68, 2]

@@ -21,6 +21,7 @@ SHIPPED_GRAPHS = {
     "face": ("detector", "landmarks", "face-base-identity", "face-base-generator"),
     "scene-edge": ("scene-edge",),
     "face-edge": ("detector", "landmarks", "face-edge-identity", "face-edge-generator"),
+    "text": ("text",),
 }
 SHIPPED_DIRECTORY = Path(__file__).parents[1] / "models"
 _INDEX = "model.json"

@@ -71,7 +71,7 @@ class InputShape(NamedTuple):
 class GraphInfo:
     """A graph's contract. Each field is stored in the ONNX file's metadata."""
 
-    task: str  # "scene", one of FACE_ROLES, or the name of a post-processing stage
+    task: str  # "scene", "text", one of FACE_ROLES, or the name of a post-processing stage
     inputs: dict[str, tuple[str, list[int | str]]]  # name: dtype and shape, in which a string is a dynamic axis
     working_size: int
     max_size: int  # the limit of H and W

@@ -55,7 +55,7 @@ def resolve_model(
     if info.task != "scene":
         raise InputError(
             f"{model} is not a scene model, and only those can be packaged: "
-            "a face fill needs Python between its four graphs, so deploy it with inpaintrt serve"
+            "face and text models need Python around their graphs, so deploy it with inpaintrt serve"
         )
     if precision not in (None, info.precision):
         raise InputError(

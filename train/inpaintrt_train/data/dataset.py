@@ -24,6 +24,7 @@ class DataSources:
     identities: Path | None = None
     backgrounds: Path | None = None
     holdout: float = 0.02
+    fonts: Path | None = None
 
     def list_given_options(self) -> list[str]:
         return [field.name for field in fields(self) if isinstance(getattr(self, field.name), Path)]

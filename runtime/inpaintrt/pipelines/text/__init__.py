@@ -1,0 +1,1 @@
+"""Finding overlaid text in photos and videos."""

@@ -1,0 +1,65 @@
+"""Running the text network, and dividing its output into blocks of text."""
+
+import itertools
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from inpaintrt.arrays import Array, Window, scale_window
+from inpaintrt.artifacts.metadata import InputShape
+from inpaintrt.backends.session import InferenceSession
+from inpaintrt.backends.shapes import pad_array, select_padded_shape
+
+_TILE_OVERLAP = 64  # pixels of context on each side of a tile
+_GROUPING_KERNEL = np.ones((7, 25), np.uint8)  # joins letters, accents and words
+_CONFIDENT_LOGIT, _MIN_CONFIDENT_AREA, _MIN_CONFIDENT_FRACTION = 3.0, 40, 0.3
+_MASK_LOGIT = -1.0
+
+
+@dataclass(frozen=True, eq=False)
+class TextBlock:
+    """Letters that lie close together. `window` is in the network's pixels, and `logits` has its size."""
+
+    window: Window
+    logits: Array
+
+    def paint(self, mask: Array, factor: int) -> None:
+        """Mark the block with a margin in `mask`, which is `factor` times as large as the network's image."""
+        logits = cv2.resize(self.logits, None, None, factor, factor, cv2.INTER_LINEAR)
+        kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * (factor // 2) + 1,) * 2)
+        part = mask[scale_window(self.window, factor)]
+        part |= cv2.dilate(cv2.compare(logits, _MASK_LOGIT, cv2.CMP_GT), kernel)[: len(part), : part.shape[1]]  # type: ignore[call-overload]
+
+
+def _split_axis(length: int, limit: int) -> list[tuple[slice, slice]]:
+    """Return each tile's span, and the part of that for which it has context."""
+    overlap = min(_TILE_OVERLAP, limit // 4)
+    starts = range(0, length - 2 * overlap, limit - 2 * overlap) if length > limit else [0]
+    return [(slice(start, start + limit), slice(overlap if start else 0, None)) for start in starts]
+
+
+def compute_logits(session: InferenceSession, rgb: Array) -> Array:
+    """Return float32 [H,W] for an image of any size, in tiles if `session` does not take it whole."""
+    limit = session.preferred_shapes[-1] if session.preferred_shapes else session.max_shape
+    logits = np.empty(rgb.shape[:2], np.float32)
+    for (rows, kept_rows), (columns, kept_columns) in itertools.product(*map(_split_axis, rgb.shape, limit[1:])):
+        height, width = (tile := rgb[rows, columns]).shape[:2]
+        shape = select_padded_shape(InputShape(1, height, width), session.min_shape, session.preferred_shapes)
+        output = session(image=pad_array(tile[None], shape))["logits"][0, :height, :width, 0]
+        logits[rows, columns][kept_rows, kept_columns] = output[kept_rows, kept_columns]
+    return logits
+
+
+def find_blocks(logits: Array) -> list[TextBlock]:
+    """Return the blocks of which the network is sure, each with its less certain strokes."""
+    groups = cv2.dilate((logits > _MASK_LOGIT).view(np.uint8), _GROUPING_KERNEL)
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats(groups)
+    blocks = []
+    for label, (left, top, width, height, _) in enumerate(statistics[1:].tolist(), 1):
+        window = np.s_[top : top + height, left : left + width]
+        own_logits = np.where(labels[window] == label, logits[window], np.float32(-20))
+        confident_area, area = (np.count_nonzero(own_logits > x) for x in (_CONFIDENT_LOGIT, 0))
+        if confident_area >= max(_MIN_CONFIDENT_AREA, _MIN_CONFIDENT_FRACTION * area):
+            blocks.append(TextBlock(window, own_logits))
+    return blocks
