@@ -21,6 +21,7 @@ WITHOUT_DATA = (
     "precision",
     "images",
     "video_preview",
+    "logo",
 )
 ON_REQUEST = ("gpu",)
 

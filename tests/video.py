@@ -13,6 +13,7 @@ from inpaintrt import samples
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.video.encoder import EXACT_SCALER_FLAGS, EncoderOptions
 from inpaintrt.io.video.filters import apply_filters, convert_fields
+from inpaintrt.io.video.holes import HoleSources
 from inpaintrt.io.video.masks import MaskSequence
 from inpaintrt.io.video.sources import open_source
 from inpaintrt.io.video.transcode import VideoJob, transcode_video
@@ -116,9 +117,9 @@ def transcode(
 ):
     """Run `transcode_video` with the encoder's `options`, and return `output`."""
     with closing(open_source(str(source))) as frames:
-        masks = masks if callable(masks) else MaskSequence(Path(masks))
+        holes = HoleSources(track=masks) if callable(masks) else HoleSources(MaskSequence(Path(masks)))
         transcode_video(
-            VideoJob(frames, masks, output, EncoderOptions(**options), may_crop=may_crop), fill, should_stop
+            VideoJob(frames, holes, output, EncoderOptions(**options), may_crop=may_crop), fill, should_stop
         )
     return output
 

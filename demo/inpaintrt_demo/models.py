@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from inpaintrt import Inpainter, InputError, Selector
+from inpaintrt import Inpainter, InputError, Selector, TextFinder
 
 log = logging.getLogger("inpaintrt")
 
@@ -31,16 +31,23 @@ class ModelRegistry:
             for name, source in self.sources.items()
         }
         self._selector: Selector | None = None
-        self._selector_lock = threading.Lock()
+        self._text_finder: TextFinder | None = None
+        self._backend, self._lock = backend, threading.Lock()
         for name, inpainter in self.inpainters.items():
             inpainter.warm_up()
             log.info("%s is ready (backend %s, %s)", name, inpainter.backend, inpainter.precision)
 
     def get_selector(self) -> Selector:
         """Return the shared selector, whose model loads on first use. Raises SelectionUnavailableError."""
-        with self._selector_lock:
+        with self._lock:
             self._selector = self._selector or Selector()
             return self._selector
+
+    def get_text_finder(self) -> TextFinder:
+        """Return the shared text finder, which loads on first use."""
+        with self._lock:
+            self._text_finder = self._text_finder or TextFinder(backend=self._backend)
+            return self._text_finder
 
     def list_names(self, task: str) -> list[str]:
         """Return the names of the models for `task`, "scene" or "face"."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from inpaintrt.errors import BackendUnavailableError, DamagedArtifactError, InputError, SelectionUnavailableError
 from inpaintrt.inpainter import Inpainter
+from inpaintrt.logo import find_logo
 from inpaintrt.pipelines.face.complete import Reference
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ __all__ = [
     "Selector",
     "TextFinder",
     "VideoInpainter",
+    "find_logo",
 ]
 _MODULE_BY_LAZY_NAME = {
     "Selector": "inpaintrt.selector",

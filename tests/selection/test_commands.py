@@ -33,8 +33,7 @@ def test_fill_takes_coordinates_as_a_viewer_shows_them(photo, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ((), "either a MASK, or a selection"),
-        ((samples.SCENES["rocket"][1], "--point", "5,5"), "either a MASK, or a selection"),
+        ((), "nothing is marked: give a MASK"),
         (("--point", "5,500"), "--point 5,500 is outside the 640x427 image"),
         (("--box", "5,5"), "--box must be the numbers X0,Y0,X1,Y1"),
         (("--exclude", "5,5"), "use --point or --box"),

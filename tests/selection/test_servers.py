@@ -66,6 +66,10 @@ def assert_masked_objects(editor, photo, *expected):
 def test_the_routes_select_and_fill_with_one_encoding(post, encoder, selector, photo):
     mask = decode_pixels(post("/v1/select", box="122,42,220,98", exclude="192,70", point="").content)
     result = decode_pixels(post("/v1/fill", point=["322,250", "150,70", "192,70"]).content)
+    corner = np.pad(np.full((9, 9), 255, np.uint8), [(0, side - 9) for side in mask.shape])
+    fields = {"box": "122,42,220,98", "exclude": "192,70", "result": "mask"}
+    combined = decode_pixels(post("/v1/fill", {"mask": encode_pixels(corner)}, **fields).content)
+    assert np.array_equal(combined, mask | corner)
     assert encoder.call_count == 1
     assert list_visible_objects(result) == []
     assert np.array_equal(mask, selector(photo, boxes=[DISCS_BOX], exclude=[MAGENTA_POINT]))
@@ -76,7 +80,7 @@ def test_an_error_response_names_the_field(post):
         (post("/v1/select"), 400, "use point or box"),
         (post("/v1/select", point="700,5"), 400, "point=700,5 is outside the 640x427 image"),
         (post("/v1/fill", box="a,b,c,d"), 400, "box must be the numbers"),
-        (post("/v1/fill", {"mask": b"text"}, point="5,5"), 422, "replace mask"),
+        (post("/v1/fill", point="5,5", hole="black"), 422, "hole applies only to mask"),
     ):
         assert response.status_code == status and cause in response.json()["detail"]
 

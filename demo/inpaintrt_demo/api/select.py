@@ -1,4 +1,4 @@
-"""`POST /v1/select`, and the selection fields that other routes share."""
+"""`POST /v1/select`, and the selection and region fields that other routes share."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ from fastapi import Depends, FastAPI, File, Form, Request, Response, UploadFile
 from inpaintrt.arrays import Array
 from inpaintrt.io.encode import encode_photo
 from inpaintrt.io.photo import Photo
+from inpaintrt.io.regions import Region, parse_region
 from inpaintrt.pipelines.selection.objects import EncodedImage
 from inpaintrt.pipelines.selection.prompts import parse_prompts
 from inpaintrt_demo.api.responses import OPENAPI_RESPONSES
@@ -28,6 +29,11 @@ async def _read_selection_fields(
 
 
 SelectionFields = Annotated[dict[str, list[str]], Depends(_read_selection_fields)]
+RegionField = Annotated[str | None, Form(description="X0,Y0,X1,Y1: search for overlays only in this rectangle.")]
+
+
+def parse_region_field(region: str | None) -> Region | None:
+    return parse_region(region) if region else None
 
 
 def encode_upload(models: ModelRegistry, limits: Limits, image: UploadFile) -> EncodedImage:

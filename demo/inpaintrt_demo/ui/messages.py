@@ -2,7 +2,13 @@
 
 from inpaintrt.parameters import translate_parameters
 
-_LABEL_BY_PARAMETER = {"backend": "Backends", "hole": "Hole colour", "model": "Model", "reference": "Open a reference"}
+_LABEL_BY_PARAMETER = {
+    "backend": "Backends",
+    "hole": "Hole colour",
+    "model": "Model",
+    "reference": "Open a reference",
+    "region": "Region",
+}
 
 
 def format_page_error(message: str) -> str:

@@ -20,7 +20,7 @@ from inpaintrt.io.decode import Photo
 from inpaintrt.io.encode import encode_photo
 from inpaintrt.io.masks import HoleColor, find_hole
 from inpaintrt_demo.api.admission import AdmissionMiddleware
-from inpaintrt_demo.api.select import SelectionFields, encode_upload, select_objects
+from inpaintrt_demo.api.select import RegionField, SelectionFields, encode_upload, parse_region_field, select_objects
 from inpaintrt_demo.api.workers import Job, WorkerPool
 from inpaintrt_demo.limits import Limits
 from inpaintrt_demo.models import ModelRegistry
@@ -49,7 +49,7 @@ def list_editor_models(models: ModelRegistry, task: str) -> list[str]:
 def add_editor_routes(app: FastAPI, models: ModelRegistry) -> None:
     """Add the routes that static/client.js calls to `app`, for the editors of `models`."""
     workers, selection_workers = WorkerPool(format_page_error), WorkerPool(format_page_error)
-    routes = [f"{EDITOR_PATH}/{name}" for name in ("preview", "mask", "select", "subtract", "fill")]
+    routes = [f"{EDITOR_PATH}/{name}" for name in ("preview", "mask", "select", "subtract", "text", "fill")]
     app.add_middleware(AdmissionMiddleware, routes, _LIMITS)
 
     @app.get(f"{EDITOR_PATH}/config")
@@ -86,14 +86,14 @@ def add_editor_routes(app: FastAPI, models: ModelRegistry) -> None:
             hole_mask = find_hole(_decode_file(mask, "the file").pixels, _decode_file(image, "the photo").pixels, hole)
             if not cv2.hasNonZero(hole_mask):
                 raise InputError("the mask marks no hole")
-            return _create_layer_response(hole_mask)
+            return create_layer_response(hole_mask)
 
         return await workers.run_job(request, run_request)
 
     @app.post(f"{EDITOR_PATH}/select")
     async def create_selection(request: Request, image: UploadFile, prompts: SelectionFields) -> Response:
         def run_request(job: Job) -> Response:
-            return _create_layer_response(select_objects(models, _LIMITS, image, prompts))
+            return create_layer_response(select_objects(models, _LIMITS, image, prompts))
 
         return await selection_workers.run_job(request, run_request)
 
@@ -101,9 +101,19 @@ def add_editor_routes(app: FastAPI, models: ModelRegistry) -> None:
     async def create_subtraction(request: Request, image: UploadFile, prompts: Annotated[str, Form()]) -> Response:
         def run_request(job: Job) -> Response:
             history = parse_json(HISTORY_ADAPTER, prompts, "prompts")
-            return _create_layer_response(find_subtracted_part(encode_upload(models, _LIMITS, image), history))
+            return create_layer_response(find_subtracted_part(encode_upload(models, _LIMITS, image), history))
 
         return await selection_workers.run_job(request, run_request)
+
+    @app.post(f"{EDITOR_PATH}/text")
+    async def find_text(request: Request, image: UploadFile, region: RegionField = None) -> Response:
+        def run_request(job: Job) -> Response:
+            hole_mask = models.get_text_finder()(_decode_file(image, "the photo").pixels, parse_region_field(region))
+            if not cv2.hasNonZero(hole_mask):
+                raise InputError("no overlaid text was found: mark it with “Brush”")
+            return create_layer_response(hole_mask)
+
+        return await workers.run_job(request, run_request)
 
     @app.post(f"{EDITOR_PATH}/fill")
     async def fill_layers(
@@ -134,11 +144,13 @@ def add_editor_routes(app: FastAPI, models: ModelRegistry) -> None:
         return await workers.run_job(request, run_request)
 
 
-def read_hole_mask(layers: UploadFile, masks: list[UploadFile] | None, shape: tuple[int, ...]) -> Array:
-    """Rasterise the uploaded `layers` and their `masks` at `shape`. Raises InputError if they mark no hole."""
+def read_hole_mask(
+    layers: UploadFile, masks: list[UploadFile] | None, shape: tuple[int, ...], may_be_empty: bool = False
+) -> Array:
+    """Rasterise the uploaded `layers` and their `masks` at `shape`. Raises InputError if they mark no hole but must."""
     mask_pixels = (_decode_file(mask, "the mask").pixels for mask in masks or ())
     hole_mask = rasterize_layers(parse_layers(layers.file.read()), mask_pixels, shape)
-    if not cv2.hasNonZero(hole_mask):
+    if not (may_be_empty or cv2.hasNonZero(hole_mask)):
         raise InputError("nothing is marked: use “Select”, “Brush” or “Open a mask”")
     return hole_mask
 
@@ -151,7 +163,8 @@ def _diagnose_selection(models: ModelRegistry) -> str | None:
     return None
 
 
-def _create_layer_response(hole_mask: Array) -> Response:
+def create_layer_response(hole_mask: Array) -> Response:
+    """Return `hole_mask` and its preview, from which the browser makes a mask layer."""
     binary_mask = encode_photo(Photo((hole_mask != 0).view(np.uint8)), "PNG")
     return create_form_response({}, image=binary_mask, preview=encode_hole_preview(hole_mask))
 

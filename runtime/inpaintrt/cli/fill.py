@@ -1,6 +1,8 @@
 """The `fill` command."""
 
 import logging
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +10,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import inpaintrt
+from inpaintrt.arrays import Array
+from inpaintrt.cli.holes import BoxesOption, ExcludeOption, PointsOption, RegionOption, TextOption, parse_hole_options
 from inpaintrt.cli.options import FLAG_BY_PARAMETER, BackendOption
-from inpaintrt.cli.selection import BoxesOption, ExcludeOption, PointsOption, check_selection
 from inpaintrt.errors import InputError
 from inpaintrt.inpainter import Inpainter
 from inpaintrt.io.directories import JobRunner
@@ -27,6 +30,9 @@ def fill(
     points: PointsOption = None,
     boxes: BoxesOption = None,
     exclude: ExcludeOption = None,
+    text: TextOption = False,
+    region: RegionOption = None,
+    save_mask: Annotated[Path | None, Option(help="Also write the hole: to a .png file, or a directory.")] = None,
     reference: Annotated[
         Path | None, Option(help="Another photo of the person whose face is masked, or a directory of them.")
     ] = None,
@@ -39,9 +45,11 @@ def fill(
     texture: Annotated[bool, Option(help="Bring the photo's texture and edges into the fill.")] = True,
     skip_existing: Annotated[bool, Option("--skip-existing", help="Skip photos whose output exists.")] = False,
 ) -> None:
-    """Fill the masked part of a photo, or of every photo in a directory."""
-    prompts = check_selection(mask, hole, points=points, boxes=boxes, exclude=exclude)
-    plan = plan_fills(image, mask, out, reference)
+    """Fill part of a photo, or of every photo in a directory. MASK, a selection and --text add up."""
+    prompts, bounds = parse_hole_options(
+        mask, hole, {"--text": text}, region, points=points, boxes=boxes, exclude=exclude
+    )
+    plan = plan_fills(image, mask, out, reference, save_mask)
     if skip_existing and out.resolve() == image.resolve():
         raise InputError("in place, every output exists: drop --skip-existing, or name another output")
     jobs = [job for job in plan.jobs if not (skip_existing and job.output.exists())]
@@ -49,12 +57,13 @@ def fill(
         suffixes = " ".join(sorted({path.suffix.lower() or path.name for path in plan.skipped}))
         log.info("skipped %s without a supported image suffix: %s", _format_count(len(plan.skipped), "file"), suffixes)
 
-    with Inpainter(model or ("face" if reference else "scene"), backend) as inpaint:
-        runner = JobRunner(
-            partial(inpaint, hole=hole, grow=grow, texture=texture),
-            inpaint.encode_reference,
-            partial(inpaintrt.Selector(), **prompts) if prompts else None,
-        )
+    with ExitStack() as stack:
+        inpaint = stack.enter_context(Inpainter(model or ("face" if reference else "scene"), backend))
+        finders: list[Callable[[Array], Array]] = [partial(inpaintrt.Selector(), **prompts)] if prompts else []
+        if text:
+            finders.append(partial(stack.enter_context(inpaintrt.TextFinder(backend=backend)), region=bounds))
+        fill_hole = partial(inpaint, hole="white", texture=texture)
+        runner = JobRunner(fill_hole, inpaint.encode_reference, finders, hole, grow)
         if reference and reference.is_file():
             runner.load_reference(reference)  # a bad one fails once, not for every photo
         if image.is_dir():

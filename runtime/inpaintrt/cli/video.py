@@ -16,8 +16,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import inpaintrt
+from inpaintrt.cli.holes import BoxesOption, ExcludeOption, PointsOption, RegionOption, TextOption, parse_hole_options
 from inpaintrt.cli.options import BackendOption
-from inpaintrt.cli.selection import BoxesOption, ExcludeOption, PointsOption, check_selection
 from inpaintrt.io.masks import HoleColor
 from inpaintrt.video import VideoInpainter
 
@@ -42,6 +42,12 @@ def video(
     points: PointsOption = None,
     boxes: BoxesOption = None,
     exclude: ExcludeOption = None,
+    text: TextOption = False,
+    logo: Annotated[bool, Option("--logo", help="Find overlays that stay in place, such as a logo.")] = False,
+    region: RegionOption = None,
+    save_mask: Annotated[
+        str | None, Option(help="Also write the holes: to a .mkv file, a DIRECTORY/ or, if constant, a .png file.")
+    ] = None,
     model: Annotated[str, Option(help="scene, or a scene model's path.")] = "scene",
     backend: BackendOption = "auto",
     lookahead: Annotated[int, Option(min=0, help="Also use this many later frames. Twice as many are buffered.")] = 0,
@@ -55,24 +61,32 @@ def video(
     ] = None,
     frame_rate: Annotated[float | None, Option(help="For a directory of frames. Default: 30.")] = None,
 ) -> None:
-    """Fill the masked part of a video from the background that other frames show. Ctrl+C keeps what is done."""
+    """Fill part of a video from the background that other frames show. Ctrl+C keeps what is done.
+
+    MASK, a selection, --text and --logo add up.
+    """
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     from inpaintrt.io.video.encoder import EncoderOptions
+    from inpaintrt.io.video.holes import HoleSources
     from inpaintrt.io.video.masks import MaskSequence
     from inpaintrt.io.video.outputs import parse_output
     from inpaintrt.io.video.sources import open_source
     from inpaintrt.io.video.transcode import VideoJob, transcode_video
 
-    prompts = check_selection(mask, hole, points=points, boxes=boxes, exclude=exclude)
-    masks = MaskSequence(mask) if mask else inpaintrt.Selector().create_tracker(**prompts)
+    searches = {"--text": text, "--logo": logo}
+    prompts, bounds = parse_hole_options(mask, hole, searches, region, points=points, boxes=boxes, exclude=exclude)
+    masks = MaskSequence(mask) if mask else None
+    track = inpaintrt.Selector().create_tracker(**prompts) if prompts else None
     encoder, console = EncoderOptions(codec, lossless, crf), Console(stderr=True)
     output_name = parse_output(out).name
     with ExitStack() as stack:
         inpaint = stack.enter_context(VideoInpainter(model, backend))
         if prompts:  # captures the CUDA graphs before SAM uses the GPU
             inpaint.inpainter.warm_up()
+        text_finder = stack.enter_context(inpaintrt.TextFinder(backend=backend)) if text else None
+        holes = HoleSources(masks, hole, track, text_finder, logo, bounds, grow)
         frames = stack.enter_context(closing(open_source(source, frame_rate)))
         interrupted = stack.enter_context(_catch_interrupt())
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
@@ -81,9 +95,7 @@ def video(
         # Python runs signal handlers on the main thread, so that one must not block inside FFmpeg.
         future = stack.enter_context(ThreadPoolExecutor(1)).submit(
             transcode_video,
-            VideoJob(
-                frames, masks, out, encoder, hole, grow, may_crop=not inpaint.inpainter.model.main.info.frame_size
-            ),
+            VideoJob(frames, holes, out, encoder, save_mask, may_crop=not inpaint.inpainter.model.main.info.frame_size),
             partial(inpaint.fill_frames, lookahead=lookahead, hole="white", texture=texture),
             interrupted.is_set,
             partial(progress.advance, task),

@@ -1,5 +1,6 @@
 """Running fill jobs, with the decoding and encoding of several overlapped."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -16,25 +17,33 @@ from inpaintrt.errors import InputError
 from inpaintrt.io.decode import decode_photo, read_file, read_photo
 from inpaintrt.io.encode import encode_photo, get_output_format
 from inpaintrt.io.files import check_writable, write_atomically
+from inpaintrt.io.masks import MOSTLY_HOLE_NOTE, HoleColor, combine_holes, find_hole, is_mostly_hole, write_mask
 from inpaintrt.io.pairing import FillJob, get_single_match
+
+log = logging.getLogger("inpaintrt")
 
 
 class JobRunner:
     """Fills files.
 
     Args:
-        fill: Returns the filled pixels for a photo, a mask and an encoded reference or None.
+        fill: Returns the filled pixels for a photo, its hole and an encoded reference or None.
         encode_reference: Encodes a reference's pixels.
-        select: Returns the mask for a photo's pixels, instead of the job's mask file.
+        finders: Each returns a mask for a photo's pixels, which adds to the job's mask file.
+        hole: The colour that marks the hole in a mask file.
+        grow: The radius in pixels by which to dilate the hole.
     """
 
     def __init__(
         self,
         fill: Callable[[Array, Any, Any], Array],
         encode_reference: Callable[[Array], Any],
-        select: Callable[[Array], Array] | None = None,
+        finders: Sequence[Callable[[Array], Array]] = (),
+        hole: HoleColor | None = None,
+        grow: int = 0,
     ) -> None:
-        self._fill, self._encode_reference, self._select = fill, encode_reference, select
+        self._fill, self._encode_reference = fill, encode_reference
+        self._finders, self._hole, self._grow = finders, hole, grow
         # One mask or reference may serve every job.
         self._read_mask = lru_cache(1)(read_photo)
         self.load_reference = lru_cache(1)(self._load_reference)
@@ -45,22 +54,35 @@ class JobRunner:
         Raises:
             InputError: An input is unusable, or the output cannot be written.
         """
-        mask = self._read_mask(get_single_match(job.image, job.masks)).pixels if job.masks else self._select
+        mask = self._read_mask(get_single_match(job.image, job.masks)).pixels if job.masks else None
         reference = job.references and self.load_reference(get_single_match(job.image, job.references))
         data = read_file(job.image)
         photo = decode_photo(data, str(job.image))
+        output = job.output  # that is being written
         try:
-            check_writable(job.output)
-            pixels = self._fill(photo.pixels, mask(photo.pixels) if callable(mask) else mask, reference)
+            for path in filter(None, (job.output, job.mask_output)):
+                check_writable(path)
+            holes = [] if mask is None else [find_hole(mask, photo.pixels, self._hole)]
+            hole_mask = combine_holes(holes + [find(photo.pixels) for find in self._finders], self._grow)
+            if cv2.hasNonZero(hole_mask):
+                pixels = self._fill(photo.pixels, hole_mask, reference)
+            else:
+                cause = "no text was found" if self._finders else "the mask marks no hole"
+                log.warning("%s: %s, so the photo is unchanged", job.image, cause)
+                pixels = photo.pixels
             file_format = get_output_format(job.output)
             # An unchanged photo is copied, since encoding it again may lose quality.
             if file_format != photo.format or cv2.norm(pixels, photo.pixels, cv2.NORM_INF):
                 data = encode_photo(replace(photo, pixels=pixels), file_format)
-            write_atomically(job.output, data)
+            if job.mask_output:
+                write_mask(hole_mask, output := job.mask_output)
+                if is_mostly_hole(hole_mask):
+                    log.warning(MOSTLY_HOLE_NOTE, job.mask_output)
+            write_atomically(output := job.output, data)
         except InputError as error:
             raise InputError(f"{job.image}: {error}") from error
         except OSError as error:
-            raise InputError(f"cannot write {job.output}: {error.strerror}") from error
+            raise InputError(f"cannot write {output}: {error.strerror}") from error
 
     def run_jobs(self, jobs: Sequence[FillJob]) -> Iterator[InputError | None]:
         """Yield each job's error or None, in order. While one photo is in the network, others decode and encode."""

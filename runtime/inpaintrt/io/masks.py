@@ -1,18 +1,36 @@
 """Normalisation of any mask to a hole: a [H,W] uint8 array that is 1 where the photo is filled and 0 elsewhere."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from inpaintrt.arrays import Array, count_channels, expand_window, find_bounds, resize
 from inpaintrt.errors import InputError
+from inpaintrt.io.encode import write_photo
 from inpaintrt.io.mask_kinds import HoleColor, interpret_mask
 from inpaintrt.io.mask_levels import binarize, find_binary_foreground, invert
+from inpaintrt.io.photo import Photo
 
-__all__ = ["HoleColor", "decode_hole", "dilate_hole", "find_hole", "is_mostly_hole", "resize_hole"]
+__all__ = [
+    "MOSTLY_HOLE_NOTE",
+    "HoleColor",
+    "check_mask_suffix",
+    "combine_holes",
+    "decode_hole",
+    "dilate_hole",
+    "find_hole",
+    "is_mostly_hole",
+    "resize_hole",
+    "write_mask",
+]
 
+MOSTLY_HOLE_NOTE = "%s is over 90%% hole, so pass it back with --hole white"
 _MAX_HOLE_FRACTION = 0.9
+_LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".bmp")
 _FLOAT_OVERSHOOT = 0.3  # how far resampling may carry a float mask beyond 0 to 1
 
 
@@ -49,6 +67,26 @@ def find_hole(mask: Array, photo: Array, hole: HoleColor | None = None, grow: in
         if cv2.countNonZero(hole_mask) == hole_mask.size:
             raise InputError(f"`grow={grow}` makes the mask all hole, which leaves nothing to fill from: use less")
     return hole_mask
+
+
+def combine_holes(holes: Sequence[Array], grow: int = 0) -> Array:
+    """Return the union of `holes` at the size of the first, dilated by `grow`. Raises InputError as `find_hole` does.
+
+    Each of `holes` is [H,W] uint8 and non-zero inside: from `find_hole`, a selection, or a search for overlays.
+    """
+    union = reduce(cv2.max, (resize_hole(binarize(hole_mask, 0), *holes[0].shape) for hole_mask in holes))
+    return find_hole(union, union, "white", grow)
+
+
+def check_mask_suffix(path: Path) -> None:
+    """Raise `InputError` unless `write_mask` stores a hole at `path` exactly."""
+    if path.suffix.lower() not in _LOSSLESS_SUFFIXES:
+        raise InputError(f"`save_mask` must be lossless, so end {path} in {', '.join(_LOSSLESS_SUFFIXES)}")
+
+
+def write_mask(hole_mask: Array, path: Path) -> None:
+    """Write `hole_mask` atomically, white on black."""
+    write_photo(Photo(np.ascontiguousarray(hole_mask) * np.uint8(255)), path)
 
 
 def decode_hole(mask: Array, photo: Array | None = None, hole: HoleColor | None = None) -> Array:

@@ -8,8 +8,7 @@ from pathlib import Path
 from inpaintrt.errors import InputError
 from inpaintrt.io.encode import get_output_format
 from inpaintrt.io.files import FORMAT_BY_SUFFIX, find_files, has_image_suffix
-
-_ROLES = ("mask", "reference")
+from inpaintrt.io.masks import check_mask_suffix
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class FillJob:
     masks: Matches | None  # None without a mask file
     references: Matches | None  # None without a reference
     output: Path
+    mask_output: Path | None = None
 
 
 @dataclass
@@ -78,8 +78,12 @@ def get_single_match(image: Path, matches: Matches) -> Path:
     return matches.paths[0]
 
 
-def plan_fills(images: Path, masks: Path | None, output: Path, references: Path | None = None) -> FillPlan:
+def plan_fills(
+    images: Path, masks: Path | None, output: Path, references: Path | None = None, saved_masks: Path | None = None
+) -> FillPlan:
     """List the jobs for these paths, each of which may be a file or a directory.
+
+    In a directory `saved_masks`, the names are NAME_mask.png, which pair with the photos again.
 
     Raises:
         InputError: A path is missing, or a job would overwrite another's output or an input not named as `output`.
@@ -94,12 +98,19 @@ def plan_fills(images: Path, masks: Path | None, output: Path, references: Path 
         mask_matches, reference_matches = (
             files.find_matches(image, relative_path) if files else None for files in (mask_files, reference_files)
         )
-        plan.jobs.append(FillJob(image, mask_matches, reference_matches, output_path))
+        mask_output = saved_masks
+        if saved_masks and (images.is_dir() or saved_masks.is_dir()):
+            mask_output = saved_masks / relative_path.with_name(f"{image.stem}_mask.png")
+        if mask_output:
+            check_mask_suffix(mask_output)
+        plan.jobs.append(FillJob(image, mask_matches, reference_matches, output_path, mask_output))
 
     if images.is_dir():
-        if output.is_file():
-            raise InputError(f"{images} is a directory, so the output must be one too, but {output} is a file")
-        for image in _find_photos(plan, images, masks, references, output):
+        for name, path in (("the output", output), ("`save_mask`", saved_masks)):
+            if path and path.is_file():
+                raise InputError(f"{images} is a directory, so {name} must be one too, but {path} is a file")
+        paired = [("mask", masks), ("mask", saved_masks), ("reference", references)]
+        for image in _find_photos(plan, images, [(role, path) for role, path in paired if path], output):
             add_job(image, image.relative_to(images), output / image.relative_to(images))
     else:
         add_job(images, Path(images.name), output / images.name if output.is_dir() else output)
@@ -108,18 +119,15 @@ def plan_fills(images: Path, masks: Path | None, output: Path, references: Path 
     return plan
 
 
-def _find_photos(
-    plan: FillPlan, directory: Path, masks: Path | None, references: Path | None, output: Path
-) -> list[Path]:
-    """List the photos without the masks, references and earlier results that may lie among them."""
+def _find_photos(plan: FillPlan, directory: Path, paired: list[tuple[str, Path]], output: Path) -> list[Path]:
+    """List the photos without the masks, references and earlier results that may lie among them.
+
+    `paired` holds the role and path of the masks and references.
+    """
     root, files = directory.resolve(), find_files(directory, plan.errors.append)
     plan.skipped += [path for path in files if not has_image_suffix(path)]
-    others = [
-        path.resolve() for path in (masks, references, output) if path and not root.is_relative_to(path.resolve())
-    ]
-    endings = tuple(
-        f"_{role}" for role, path in zip(_ROLES, (masks, references), strict=True) if path and path.samefile(root)
-    )
+    others = [x.resolve() for x in (output, *(path for _, path in paired)) if not root.is_relative_to(x.resolve())]
+    endings = tuple(f"_{role}" for role, path in paired if path.exists() and path.samefile(root))
     photos = [
         path
         for path in filter(has_image_suffix, files)
@@ -138,12 +146,12 @@ def _resolve_parent(path: Path) -> Path:
 
 
 def _check_outputs(jobs: Sequence[FillJob], is_in_place: bool) -> None:
-    inputs = {path.resolve() for job in jobs for x in (job.masks, job.references) if x for path in x.paths}
-    if not is_in_place:
-        inputs |= {job.image.resolve() for job in jobs}
-    image_by_output: dict[Path, Path] = {}
+    paired_inputs = {path.resolve() for job in jobs for x in (job.masks, job.references) if x for path in x.paths}
+    inputs = paired_inputs | {job.image.resolve() for job in jobs}
+    name_by_output: dict[Path, str] = {}
     for job in jobs:
-        if (other := image_by_output.setdefault(job.output.resolve(), job.image)) != job.image:
-            raise InputError(f"{other} and {job.image} would both be written to {job.output}: name another output")
-        if job.output.resolve() in inputs:
-            raise InputError(f"the result for {job.image} would overwrite the input {job.output}: name another output")
+        for name, path in ((str(job.image), job.output), (f"the mask of {job.image}", job.mask_output)):
+            if path and (other := name_by_output.setdefault(path.resolve(), name)) != name:
+                raise InputError(f"{other} and {name} would both be written to {path}: name another output")
+            if path and path.resolve() in (paired_inputs if is_in_place and path is job.output else inputs):
+                raise InputError(f"the result for {job.image} would overwrite the input {path}: name another output")

@@ -72,5 +72,5 @@ def test_masks_without_any_hole_are_an_error(kind):
 def test_the_frames_in_which_tracking_found_nothing_are_reported(log_messages):
     masks = iter([make_logo_mask() * is_found for is_found in (1, 0, 0, 1, 0)])
     assert [x.any() for x in read_holes(lambda _: next(masks))] == [True, False, False, True, False]
-    expected = [f"tracking found nothing in {x}, where the video is unchanged" for x in ("frames 1 to 2", "frame 4")]
+    expected = [f"tracking found nothing in {x}" for x in ("frames 1 to 2", "frame 4")]
     assert log_messages == expected

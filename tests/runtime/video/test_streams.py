@@ -17,6 +17,7 @@ import pytest
 
 from inpaintrt import InputError
 from inpaintrt.io.decode import read_rgb
+from inpaintrt.io.video.holes import HoleSources
 from inpaintrt.io.video.masks import MaskSequence
 from inpaintrt.io.video.sources import ContainerSource
 from inpaintrt.io.video.transcode import VideoJob, transcode_video
@@ -106,10 +107,8 @@ def test_a_download_is_never_dropped_from_and_keeps_its_frames_if_it_fails():
     data = write_video(Path("in.mkv"), FRAMES * 4, "ffv1").read_bytes()
     with serve_once(data, len(data)) as url, closing(ContainerSource(url)) as source:
         assert not source.is_live
-        assert (
-            transcode_video(VideoJob(source, MaskSequence(Path("mask.png")), "out.mp4"), fill_with_mean, lambda: False)
-            == 32
-        )
+        job = VideoJob(source, HoleSources(MaskSequence(Path("mask.png"))), "out.mp4")
+        assert transcode_video(job, fill_with_mean, lambda: False) == 32
     with serve_once(data[: len(data) // 2], len(data)) as url, pytest.raises(InputError, match="failed") as error:
         transcode(url, "out.mp4")
     assert len(read_frames("out.mp4")) == 32
@@ -150,7 +149,7 @@ def test_a_slow_consumer_of_a_live_source_drops_frames_and_says_so(log_messages,
             assert is_exhausted.wait(30), "the stalled consumer blocked the source"
 
         source.read_items = read_items
-        job = VideoJob(source, MaskSequence(Path("mask.png")), "out.mkv")
+        job = VideoJob(source, HoleSources(MaskSequence(Path("mask.png"))), "out.mkv")
         frame_count = transcode_video(job, fill_with_mean, lambda: False, stall_consumer)
     assert len(read_frames("out.mkv")) == frame_count <= 16  # all that the queues hold
     assert "frames are being dropped" in log_messages[0]

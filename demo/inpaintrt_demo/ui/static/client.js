@@ -90,6 +90,12 @@ export async function requestSelection(photo, prompt, history, signal) {
   return { type, prompt, ...(await postForm(route, [["image", photo.file], field], signal)) };
 }
 
+/** Return a mask layer for the text in a photo, or for the logos in a video. `region` is four numbers, or null. */
+export async function requestOverlayLayer({ video, file }, region, signal) {
+  const entries = Object.entries({ video, image: !video && file, region: region?.join() });
+  return { type: "mask", ...(await postForm(video ? "video/logo" : "text", entries, signal)) };
+}
+
 /** Return `{video, file, preview, width, height}`, in which `file` is the first frame. */
 export async function requestVideoPreview(video, signal) {
   return { video, ...(await postForm("video/preview", [["video", video]], signal)) };
@@ -98,8 +104,11 @@ export async function requestVideoPreview(video, signal) {
 /** Return `{file, summary}` for the filled photo or video. A photo also has `preview`, and a face `landmarks`. */
 export function requestFill({ photo, layers, reference }, settings, signal, onProgress) {
   const { video, file } = photo;
-  const json = new Blob([JSON.stringify(layers, ["type", "width", "points"])]);
-  const fields = { video, image: !video && file, layers: json, reference: reference?.file, ...settings };
-  const entries = [...Object.entries(fields), ...layers.map((layer) => ["masks", layer.file])];
+  const drawnLayers = layers.filter(({ isText }) => !isText);
+  const json = new Blob([JSON.stringify(drawnLayers, ["type", "width", "points"])]);
+  const { isText: text, region } = layers.find(({ isText }) => isText) ?? {};
+  const fields = { video, image: !video && file, layers: json, reference: reference?.file, text, ...settings };
+  const masks = layers.map((layer) => ["masks", layer.file]);
+  const entries = [...Object.entries(fields), ["region", region?.join()], ...masks];
   return postForm(video ? "video/fill" : "fill", entries, signal, onProgress);
 }

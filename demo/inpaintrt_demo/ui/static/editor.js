@@ -1,7 +1,7 @@
 // <inpaint-editor task="scene|face|video">: renders a Session, and turns input events into calls on it.
 
 import { fetchText } from "./client.js";
-import { SelectionGesture, StrokeGesture } from "./gestures.js";
+import { RegionGesture, SelectionGesture, StrokeGesture } from "./gestures.js";
 import { drawLandmarks, drawLayers, drawPreview, drawPrompts } from "./layers.js";
 import { Session } from "./session.js";
 
@@ -48,6 +48,8 @@ class InpaintEditor extends HTMLElement {
     elements["open-reference"].onclick = () => this.#chooseFile((file) => session.openReference(file));
     elements["open-mask"].onclick = () => this.#chooseFile((file) => session.openMask(file, elements.hole.value));
     elements.fill.onclick = () => session.fill(this.#readSettings());
+    elements["find-text"].onclick = elements["find-logo"].onclick = () => session.findOverlay();
+    elements["find-video-text"].onclick = () => session.findVideoText(this.#readSettings());
     elements.undo.onclick = () => session.undo();
     elements.redo.onclick = () => session.redo();
     elements.clear.onclick = () => session.update({ layers: [] });
@@ -76,9 +78,11 @@ class InpaintEditor extends HTMLElement {
       this.#gesture = null; // a second finger starts a pinch
       if (event.button !== 0 || !event.isPrimary || !session.canDraw) return this.#renderMask();
       mask.setPointerCapture(event.pointerId);
-      this.#gesture = ["brush", "eraser"].includes(tool)
-        ? new StrokeGesture(tool, Math.max(size.valueAsNumber * getScale(), 1))
-        : new SelectionGesture(event.altKey ? "exclude" : tool, session.state.photo, getScale());
+      const { photo } = session.state;
+      if (["brush", "eraser"].includes(tool)) {
+        this.#gesture = new StrokeGesture(tool, Math.max(size.valueAsNumber * getScale(), 1));
+      } else if (tool === "region") this.#gesture = new RegionGesture(photo, getScale());
+      else this.#gesture = new SelectionGesture(event.altKey ? "exclude" : tool, photo, getScale());
       extendGesture(event);
     };
     mask.onpointermove = extendGesture;
@@ -86,8 +90,9 @@ class InpaintEditor extends HTMLElement {
       if (!event.isPrimary) return;
       const gesture = this.#gesture;
       this.#gesture = null;
-      if (gesture && event.type === "pointerup") session.addLayer(gesture.layer);
-      else this.#renderMask();
+      if (!gesture || event.type !== "pointerup") this.#renderMask();
+      else if (gesture instanceof RegionGesture) session.update({ region: gesture.region });
+      else session.addLayer(gesture.layer);
     };
   }
 
@@ -155,12 +160,13 @@ class InpaintEditor extends HTMLElement {
     elements.redo.disabled = !canRedo;
     elements.clear.disabled = Boolean(activity) || layers.length === 0;
     elements["remove-reference"].disabled = Boolean(activity) || !reference;
-    elements.download.disabled = photo?.video ? !result || isStale : !photo;
+    elements.download.disabled = photo?.video ? !result || result.isPreview || isStale : !photo;
     const summary = (!isStale && result?.summary) || photo?.summary || photo?.name;
     elements.status.textContent = activity ? `${activity} Undo cancels.` : (summary ?? "");
     elements.error.textContent = error;
 
     const visibility = { error, reference, frame: photo, placeholder: !photo, player: result, stale: isStale };
+    visibility["text-note"] = layers.some(({ isText }) => isText);
     visibility["comparison-placeholder"] = !isFilled && !result;
     for (const id of ["comparison", "before-label", "after-label"]) visibility[id] = isFilled;
     for (const [id, isVisible] of Object.entries(visibility)) elements[id].hidden = !isVisible;
@@ -183,7 +189,8 @@ class InpaintEditor extends HTMLElement {
   #renderMask() {
     const layers = this.#session.visibleLayers.concat(this.#gesture?.layer ?? []);
     drawLayers(this.#elements.mask, this.#session.state.photo, layers);
-    drawPrompts(this.#elements.prompts, this.#session.state.photo, layers);
+    const { photo, region } = this.#session.state;
+    drawPrompts(this.#elements.prompts, photo, layers, region);
   }
 
   /** Apply the controls that affect only the display. */
@@ -195,9 +202,9 @@ class InpaintEditor extends HTMLElement {
     const svg = `<svg xmlns="http://www.w3.org/2000/svg" width="${2 * center}" height="${2 * center}">
       ${circle} stroke="black" stroke-width="3"/>${circle} stroke="white"/></svg>`;
     const cursor = `url("data:image/svg+xml,${encodeURIComponent(svg)}") ${center} ${center}`;
-    const { select, subtract, "selection-error": selectionError } = this.#elements;
+    const { select, subtract, region, "selection-error": selectionError } = this.#elements;
     const isSelecting = select.checked || subtract.checked;
-    this.style.setProperty("--cursor", isSelecting ? "crosshair" : `${cursor}, crosshair`);
+    this.style.setProperty("--cursor", isSelecting || region.checked ? "crosshair" : `${cursor}, crosshair`);
     selectionError.textContent = `Not installed: ${config.selectionError}, and restart the demo.`;
     selectionError.hidden = !(isSelecting && config.selectionError);
     this.style.setProperty("--split", `${split.value}%`);

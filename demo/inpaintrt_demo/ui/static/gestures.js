@@ -36,3 +36,14 @@ export class SelectionGesture {
     this.layer = { prompt };
   }
 }
+
+/** A drag that sets `region`, or a click that clears it. */
+export class RegionGesture extends SelectionGesture {
+  constructor(photo, scale) {
+    super("point", photo, scale);
+  }
+
+  get region() {
+    return this.layer.prompt.kind === "box" ? this.layer.prompt.coordinates : null;
+  }
+}

@@ -44,10 +44,18 @@ export function drawLayers(canvas, photo, layers) {
   context.fillRect(0, 0, photo.width, photo.height);
 }
 
-/** Draw the prompts of `layers`: each point as a disc with a plus or a minus sign, and each box as an outline. */
-export function drawPrompts(canvas, photo, layers) {
+/**
+ * Draw the prompts of `layers`: each point as a disc with a plus or a minus sign, and each box as an outline.
+ * What lies outside `region`, if there is one, is dimmed.
+ */
+export function drawPrompts(canvas, photo, layers, region) {
   const context = resetOverlay(canvas, photo);
   const unit = photo.width / (canvas.clientWidth || canvas.width); // one CSS pixel
+  if (region) {
+    context.fillStyle = "#00000060";
+    context.fillRect(0, 0, photo.width, photo.height);
+    context.clearRect(region[0], region[1], region[2] - region[0], region[3] - region[1]);
+  }
   Object.assign(context, { lineWidth: 1.5 * unit, strokeStyle: "#ffffff" });
   for (const { kind, coordinates } of layers.flatMap(({ prompt }) => prompt ?? [])) {
     const [x, y, right, bottom] = coordinates;

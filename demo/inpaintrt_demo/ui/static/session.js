@@ -8,8 +8,9 @@ const FIRST_SELECTION_LABEL = "Selecting… The first click takes longer, and fi
 export class Session {
   // `original` is the photo as opened, or the first frame of `original.video`. `layers` is the mask drawn over `photo`.
   // Filling a photo replaces `photo` and clears the mask. Filling a video sets `result` and keeps the mask, so that
-  // the next fill starts from the original again and nothing is encoded twice.
-  #history = new History({ original: null, photo: null, layers: [], reference: null, result: null });
+  // the next fill starts from the original again and nothing is encoded twice. A video's text changes from
+  // frame to frame, so the layer `{isText, region}` stands for it. `region` limits the next search for text or logos.
+  #history = new History({ original: null, photo: null, layers: [], reference: null, result: null, region: null });
   #tasks = []; // pending steps, of which the first is running
   #options;
   downloadedState = null;
@@ -49,7 +50,9 @@ export class Session {
 
   get hasUnsavedEdits() {
     const { layers, result } = this.state;
-    if (this.visibleLayers.length > 0 && (layers !== result?.layers || this.activity)) return true;
+    if (this.visibleLayers.length > 0 && (layers !== result?.layers || result.isPreview || this.activity)) {
+      return true;
+    }
     return this.state !== this.downloadedState && this.#history.states.some((state) => state.layers.length > 0);
   }
 
@@ -103,6 +106,36 @@ export class Session {
     }));
   }
 
+  /** Add the text in a photo, or the logos in a video, to the mask. */
+  findOverlay() {
+    const name = this.#options.isVideo ? "a logo" : "text";
+    this.#enqueueTask({
+      label: `Finding ${name}…`,
+      errorPrefix: `Cannot find ${name}`,
+      run: async (signal) => {
+        const { layers, region } = this.state;
+        return { layers: [...layers, await client.requestOverlayLayer(this.#requirePhoto(), region, signal)] };
+      },
+    });
+  }
+
+  /** Add the text in each frame of a video to the mask, and play the video with the whole mask tinted. */
+  findVideoText(settings) {
+    const task = {
+      label: "Finding text…",
+      errorPrefix: "Cannot find text",
+      run: async (signal) => {
+        const { region } = this.state;
+        const layers = [...this.state.layers.filter(({ isText }) => !isText), { isText: true, region }];
+        const request = [{ photo: this.#requirePhoto(), layers }, { ...settings, preview: true }];
+        const { file } = await client.requestFill(...request, signal, this.#createProgressHandler(task));
+        const summary = "The video shows the mask in pink. Press Fill to remove it.";
+        return { layers, result: { file, summary, settings, layers, isPreview: true } };
+      },
+    };
+    this.#enqueueTask(task);
+  }
+
   /** Open an example's photo, mask and optional reference as one step, and fill it as the next. */
   openExample(names, settings) {
     this.#enqueueTask({
@@ -130,15 +163,20 @@ export class Session {
       isFill: true,
       run: async (signal) => {
         const { width, height, video } = this.#requirePhoto();
-        const result = await client.requestFill(this.state, settings, signal, (progress) => {
-          task.label = `Filling… ${progress}`;
-          this.#options.onChange();
-        });
+        const result = await client.requestFill(this.state, settings, signal, this.#createProgressHandler(task));
         if (video) return { result: { ...result, settings, layers: this.state.layers } };
         return { photo: { width, height, ...result }, layers: [] };
       },
     };
     this.#enqueueTask(task);
+  }
+
+  #createProgressHandler(task) {
+    const { label } = task;
+    return (progress) => {
+      task.label = `${label} ${progress}`;
+      this.#options.onChange();
+    };
   }
 
   #requirePhoto() {
@@ -148,8 +186,8 @@ export class Session {
 
   #replacePhoto(photo, name) {
     const original = { ...photo, name };
-    const { reference } = this.state;
-    return { original, photo: original, layers: [], result: null, reference: reference?.isExample ? null : reference };
+    const reference = this.state.reference?.isExample ? null : this.state.reference;
+    return { original, photo: original, layers: [], result: null, region: null, reference };
   }
 
   #openFile(file, getChanges, replacesPhoto = false) {

@@ -1,19 +1,23 @@
 """The unit that passes through the threads of a transcode: a frame, its hole and the packets that follow it."""
 
 import itertools
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from typing import TypeVar
 
 import av
 
 from inpaintrt.arrays import Array, Window
 from inpaintrt.errors import InputError
 from inpaintrt.io.video.filters import is_top_field_first
-from inpaintrt.io.video.orientation import DisplayMatrix, read_display_matrix
+from inpaintrt.io.video.orientation import DisplayMatrix, read_display_matrix, to_displayed
 from inpaintrt.io.video.pixels import ALL_ROWS, BOTTOM_FIELD, TOP_FIELD, WHOLE_FRAME, read_pixels, to_planar
 from inpaintrt.io.video.sources import VideoSource
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -26,11 +30,15 @@ class FrameItem:
     packets: list[av.Packet]  # of the other streams, up to the next frame
     window: Window = field(default_factory=lambda: WHOLE_FRAME)  # the part of `frame` that the fill receives
     results: list[Array] = field(default_factory=list)  # the filled `window` of each field
-    hole_mask: Array = field(init=False)  # in the stored orientation
+    holes: list[Array] = field(default_factory=list)  # one from each source, in the displayed orientation
+    hole_mask: Array = field(init=False)  # their union, in the stored orientation
 
     @cached_property
     def pixels(self) -> Array:
         return read_pixels(self.frame)
+
+    def read_displayed(self) -> Array:
+        return to_displayed(self.pixels, self.matrix, self.sample_aspect_ratio)
 
     def read_field(self, rows: slice) -> Array:
         is_whole = (rows, self.window) == (ALL_ROWS, WHOLE_FRAME)
@@ -63,6 +71,30 @@ def read_frame_items(source: VideoSource) -> Iterator[FrameItem]:
         raise
     if item:
         yield item
+
+
+def pair_with_results(
+    entries: Iterable[T], process: Callable[[Iterator[T]], Iterable[Array]]
+) -> Iterator[tuple[T, Array]]:
+    """Yield each entry with its result. `process` yields one result for each entry, and may read ahead.
+
+    An `InputError` of `entries` is raised after the results for the entries that `process` has buffered.
+    """
+    pending: deque[T] = deque()
+    errors: list[InputError] = []
+
+    def iterate_entries() -> Iterator[T]:
+        try:
+            for entry in entries:
+                pending.append(entry)
+                yield entry
+        except InputError as error:
+            errors.append(error)
+
+    for result in process(iterate_entries()):
+        yield pending.popleft(), result
+    if errors:
+        raise errors[0]
 
 
 def _check_layout(frame: av.VideoFrame, previous: av.VideoFrame, name: str) -> None:

@@ -1,12 +1,16 @@
 """The sources of frames: a file, a pipe, a stream URL, a camera or a directory of images."""
 
+import itertools
 import logging
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -24,10 +28,12 @@ from inpaintrt.io.video.truncation import is_truncated
 
 log = logging.getLogger("inpaintrt")
 
+T = TypeVar("T")
 DEFAULT_FRAME_RATE = 30
 STANDARD_STREAM = "-"
 TIMEOUT_SECONDS = 10  # for opening a stream, and for each read
 _MAX_MISSING_SECONDS = 0.5  # by which a file's packets may end before its declared duration
+_MAX_SAMPLE_INTERVAL_SECONDS = 0.4  # between the samples after one keyframe, which bounds the decoding
 _CAMERA_FORMATS = {"linux": "v4l2", "darwin": "avfoundation", "win32": "dshow"}
 URL_PATTERN = re.compile(r"([a-z][a-z0-9+]+)://")
 RECOVERY_ADVICE = "to fill the frames that decode, pipe the file to standard input and name the input -"
@@ -39,10 +45,15 @@ def list_frame_files(directory: Path) -> list[Path]:
     return sorted(paths, key=lambda path: [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", str(path))])
 
 
+def sample_evenly(items: list[T], count: int) -> list[T]:
+    """Return up to `count` of `items`, from the first to the last."""
+    return [items[round(x)] for x in np.linspace(0, len(items) - 1, min(count, len(items)))]
+
+
 class DirectorySource:
     """The images of a directory, as frames at `frame_rate`."""
 
-    is_file, is_live, sample_aspect_ratio = True, False, Fraction(1)
+    is_file, is_seekable, is_live, sample_aspect_ratio = True, True, False, Fraction(1)
 
     def __init__(self, directory: Path, frame_rate: float | None) -> None:
         self.name, self._paths = str(directory), list_frame_files(directory)
@@ -58,6 +69,10 @@ class DirectorySource:
             frame.pts, frame.duration, frame.time_base = index, 1, 1 / self.frame_rate
             yield frame
 
+    def sample_frames(self, count: int) -> Iterator[Array]:
+        """Yield up to `count` frames from across the directory."""
+        return (read_photo(path).pixels for path in sample_evenly(self._paths, count))
+
     def close(self) -> None:
         self._paths = []
 
@@ -67,12 +82,14 @@ class ContainerSource:
 
     Attributes:
         is_file: Whether it can be read again, so that a failed run loses nothing.
+        is_seekable: Whether it is a file of known duration, as `sample_frames` needs.
         is_live: Whether it has no end and does not wait for its reader, as a camera or a broadcast.
     """
 
     def __init__(self, name: str, allowed_formats: str | None = None, max_pixels: int | None = None) -> None:
         """`allowed_formats` lists FFmpeg's demuxers, with commas. A frame over `max_pixels` is never decoded."""
         self._decoder_options = {"max_pixels": str(max_pixels)} if max_pixels else {}
+        self._reopen = partial(ContainerSource, name, allowed_formats, max_pixels)
         is_pipe = name == STANDARD_STREAM or Path(name).is_fifo()
         self.name = "standard input" if name == STANDARD_STREAM else remove_credentials(name)
         self.is_file = not is_pipe and Path(name).is_file()
@@ -100,6 +117,7 @@ class ContainerSource:
         self.frame_rate = to_fraction(self.stream.guessed_rate or self.stream.average_rate or DEFAULT_FRAME_RATE)
         self.sample_aspect_ratio = to_fraction(self.stream.sample_aspect_ratio or 1)
         self._duration = (self.container.duration or 0) / av.time_base
+        self.is_seekable = self.is_file and self._duration > 0
         self.is_live = not (self.is_file or is_pipe or self._duration)
         self.frame_count = self._estimate_frame_count()
         # MPEG-TS and MPEG-PS may start and end anywhere and lose packets, and their timestamps may jump.
@@ -153,6 +171,29 @@ class ContainerSource:
             raise InputError(f"{self.name} failed after {frame_count} frames: {failure.strerror}") from failure
         if is_strict and self._ends_early(packet_count, end_time):
             raise InputError(f"{self.name} is truncated after {frame_count} frames: {RECOVERY_ADVICE}")
+
+    def sample_frames(self, count: int) -> Iterator[Array]:
+        """Yield up to `count` displayed frames from across the file. This does not disturb `read_items`.
+
+        Each sample is the keyframe before its time or, where samples share a keyframe, a frame soon after that.
+        """
+        interval = self._duration / count
+        stride = max(round(min(interval, _MAX_SAMPLE_INTERVAL_SECONDS) * self.frame_rate), 1)
+        with closing(self._reopen()) as copy:
+            container, stream = copy.container, copy.stream
+            stream.codec_context.options = self._decoder_options
+            offsets_by_keyframe = defaultdict(list)
+            for index in range(count):
+                with suppress(av.FFmpegError, StopIteration):  # `read_items` reports any damage
+                    container.seek(offset := (container.start_time or 0) + int(index * interval * av.time_base))
+                    offsets_by_keyframe[next(x.pos for x in container.demux(stream) if x.is_keyframe)].append(offset)
+            for offsets in offsets_by_keyframe.values():
+                with suppress(av.FFmpegError):
+                    container.seek(offsets[0])
+                    packets = itertools.dropwhile(lambda x: not x.is_keyframe, container.demux(stream))
+                    frames = (frame for packet in packets for frame in stream.decode(packet))
+                    for frame in itertools.islice(frames, 0, stride * (len(offsets) - 1) + 1, stride):
+                        yield read_displayed_pixels(frame, self)
 
     def close(self) -> None:
         self.container.close()

@@ -2,10 +2,10 @@
 
 import itertools
 import logging
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import av
@@ -14,15 +14,16 @@ import numpy as np
 from inpaintrt.arrays import Array
 from inpaintrt.errors import InputError
 from inpaintrt.io.files import check_writable, open_atomic_path
-from inpaintrt.io.masks import HoleColor
+from inpaintrt.io.masks import MOSTLY_HOLE_NOTE, is_mostly_hole, write_mask
 from inpaintrt.io.video.dropping import FrameDropper
 from inpaintrt.io.video.encoder import EncoderOptions
-from inpaintrt.io.video.holes import Tracker, attach_fixed_window, attach_mask_holes, attach_tracked_holes
-from inpaintrt.io.video.items import FrameItem, read_frame_items
-from inpaintrt.io.video.masks import MaskSequence
+from inpaintrt.io.video.holes import HoleSources, attach_combined_holes, attach_mask_holes
+from inpaintrt.io.video.items import FrameItem, pair_with_results, read_frame_items
+from inpaintrt.io.video.orientation import to_displayed
 from inpaintrt.io.video.outputs import Output, OutputKind, parse_output
 from inpaintrt.io.video.pixels import write_hole
 from inpaintrt.io.video.prefetch import prefetch_items
+from inpaintrt.io.video.saved_masks import open_mask_writer, parse_mask_output
 from inpaintrt.io.video.sources import DirectorySource, VideoSource
 from inpaintrt.io.video.writer import ContainerWriter, DirectoryWriter
 
@@ -34,17 +35,16 @@ FrameFiller = Callable[[Iterable[tuple[Array, Array]]], Iterator[Array]]
 
 @dataclass(frozen=True)
 class VideoJob:
-    """`output` is for `parse_output`, and `hole` and `grow` are for `find_hole`.
+    """`output` is for `parse_output`, and `mask_output`, which receives the holes, for `parse_mask_output`.
 
-    With `may_crop` and one mask for all frames, only a window around the hole is converted to RGB and filled.
+    With `may_crop` and one hole for all frames, only a window around the hole is converted to RGB and filled.
     """
 
     source: VideoSource
-    masks: MaskSequence | Tracker
+    holes: HoleSources
     output: str | Path
     encoder: EncoderOptions = field(default_factory=EncoderOptions)
-    hole: HoleColor | None = None
-    grow: int = 0
+    mask_output: str | None = None
     may_crop: bool = False
 
 
@@ -73,7 +73,8 @@ def transcode_video(
             source is a file.
     """
     output = parse_output(job.output, job.encoder.lossless)
-    _check_job(job, output)
+    mask_output = None if job.mask_output is None else parse_mask_output(job.mask_output, job.holes.is_static)
+    _check_job(job, output, mask_output)
     result = _Result(output.name)
     with ExitStack() as stack:
         items = _start_threads(job, fill, should_stop, stack)
@@ -81,13 +82,18 @@ def transcode_video(
             if should_stop():
                 return 0
             raise InputError(f"{job.source.name} gave no frame, so nothing is written")
-        with _convert_write_errors(output), _stage_output(output, result) as staged:
+        with (
+            _open_mask_output(mask_output, job.source, result) as save_mask,
+            _convert_write_errors(output),
+            _stage_output(output, result) as staged,
+        ):
             try:
                 with _convert_write_errors(output), closing(_open_writer(job, staged, first.frame)) as writer:
                     for item in itertools.chain([first], items):
                         for rows, image in zip(item.fields, item.results, strict=True):
                             hole_mask = item.hole_mask[item.window][rows]
                             write_hole(item.frame, image, hole_mask, job.encoder.lossless, rows, item.window)
+                        save_mask(item)
                         writer.write_frame(item.frame, item.packets)
                         result.frame_count += 1
                         on_frame()
@@ -102,13 +108,17 @@ def transcode_video(
     return result.frame_count
 
 
-def _check_job(job: VideoJob, output: Output) -> None:
-    masks = job.masks if isinstance(job.masks, MaskSequence) else None
-    if output.kind is OutputKind.FILE:
-        check_writable(output_path := Path(output.location))
-        for path in (Path(job.source.name), masks and masks.path):
-            if path and path.exists() and output_path.exists() and output_path.samefile(path):
-                raise InputError(f"{output.name} is also an input: name another output")
+def _check_job(job: VideoJob, output: Output, mask_output: Output | None) -> None:
+    masks = job.holes.masks
+    inputs = [Path(job.source.name), *([masks.path] if masks else [])]
+    for target in filter(None, (output, mask_output)):
+        if target.kind is OutputKind.FILE:
+            check_writable(target_path := Path(target.location))
+            if target_path.exists() and any(path.exists() and target_path.samefile(path) for path in inputs):
+                raise InputError(f"{target.name} is also an input: name another output")
+    for path in (*inputs, Path(output.location)):  # in a directory, the mask would pass for a frame
+        if mask_output and Path(mask_output.location).resolve().is_relative_to(path.resolve()):
+            raise InputError(f"`save_mask` would write into {path}, which this run reads or writes: name another path")
     if output.kind is OutputKind.DIRECTORY and (job.encoder.codec or job.encoder.crf is not None):
         raise InputError("a directory receives PNG files, so it takes no `codec` or `crf`")
     if masks and isinstance(job.source, DirectorySource) and masks.count not in (None, job.source.frame_count):
@@ -120,43 +130,60 @@ def _start_threads(
 ) -> Iterator[FrameItem]:
     """Return the filled items. `stack` joins the threads."""
     items = read_frame_items(job.source)
-    if isinstance(job.masks, MaskSequence):
-        items = attach_mask_holes(items, job.masks, job.hole, job.grow, job.source.is_file)
-        if job.may_crop and job.masks.is_static:
-            items = attach_fixed_window(items)
+    if job.holes.masks:
+        items = attach_mask_holes(items, job.holes.masks, job.holes.hole, job.source.is_file)
     if job.source.is_live:
         dropper = FrameDropper()
         stack.callback(dropper.log_total)
         items = stack.enter_context(prefetch_items(dropper.schedule_items(items), should_stop, dropper.drop_if_late))
     else:
         items = stack.enter_context(prefetch_items(items, should_stop))
-    if not isinstance(job.masks, MaskSequence):
-        # On the fill's thread: the fill captures a CUDA graph for each new hole size, and no other thread may
-        # allocate device memory during a capture.
-        items = attach_tracked_holes(items, job.masks, job.grow)
+    # On the fill's thread: the fill captures a CUDA graph for each new hole size, and no other thread may allocate
+    # device memory during a capture.
+    items = attach_combined_holes(items, job.holes, job.source, job.may_crop)
     return stack.enter_context(prefetch_items(_fill_items(items, fill), should_stop))
 
 
 def _fill_items(items: Iterator[FrameItem], fill: FrameFiller) -> Iterator[FrameItem]:
     """An interlaced video is filled as a sequence of fields, each of which shows one instant."""
-    waiting: deque[FrameItem] = deque()
-    errors: list[InputError] = []
 
-    def iterate_pairs() -> Iterator[tuple[Array, Array]]:
-        try:
-            for item in items:
-                for rows in item.fields:
-                    waiting.append(item)
-                    yield item.read_field(rows), np.ascontiguousarray(item.hole_mask[item.window][rows]).view(bool)
-        except InputError as error:  # raised after the frames that `fill` has buffered
-            errors.append(error)
+    def fill_fields(fields: Iterator[tuple[FrameItem, slice]]) -> Iterator[Array]:
+        return fill(
+            (item.read_field(rows), np.ascontiguousarray(item.hole_mask[item.window][rows]).view(bool))
+            for item, rows in fields
+        )
 
-    for pixels in fill(iterate_pairs()):
-        (item := waiting.popleft()).results.append(pixels)
+    for (item, _), pixels in pair_with_results(((x, rows) for x in items for rows in x.fields), fill_fields):
+        item.results.append(pixels)
         if len(item.results) == len(item.fields):
             yield item
-    if errors:
-        raise errors[0]
+
+
+@contextmanager
+def _open_mask_output(
+    output: Output | None, source: VideoSource, result: _Result
+) -> Iterator[Callable[[FrameItem], None]]:
+    """Yield a function that saves an item's hole. An image is complete, and so is written, at the first frame."""
+    if output is None:
+        yield lambda _: None
+        return
+    is_image, needs_note = output.kind is OutputKind.FILE and not output.format, False
+
+    def save_mask(item: FrameItem) -> None:
+        nonlocal needs_note
+        if not (is_image and result.frame_count):
+            needs_note |= is_mostly_hole(item.hole_mask)
+            with _convert_write_errors(output):
+                write_hole_mask(to_displayed(item.hole_mask, item.matrix))  # not rescaled, so it reads back exactly
+
+    with _convert_write_errors(output), ExitStack() as stack:
+        write_hole_mask: Callable[[Array], None] = partial(write_mask, path=Path(output.location))
+        if not is_image:
+            staged = stack.enter_context(_stage_output(output, result))
+            write_hole_mask = stack.enter_context(open_mask_writer(staged, source.frame_rate))
+        yield save_mask
+    if needs_note:
+        log.warning(MOSTLY_HOLE_NOTE, output.name)
 
 
 def _open_writer(job: VideoJob, output: Output, first: av.VideoFrame) -> ContainerWriter | DirectoryWriter:
@@ -186,6 +213,7 @@ def _stage_output(output: Output, result: _Result) -> Iterator[Output]:
             names = (f"{path.stem}.partial{index or ''}{path.suffix}" for index in itertools.count())
             partial_path = next(x for x in map(temporary_path.with_name, names) if not x.exists())
             temporary_path.rename(partial_path)
-            result.output_name = str(partial_path)
+            if result.output_name == output.name:  # and not the masks
+                result.output_name = str(partial_path)
             log.warning("the result is incomplete, so %s is kept and the result is %s", path, partial_path)
             raise _EarlierOutputKept

@@ -1,0 +1,1 @@
+"""Finding overlays that stay in place in a video."""
