@@ -2,23 +2,22 @@
 
 import json
 import sys
-from dataclasses import astuple, fields
+from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
-from typer import Argument, Context, Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from inpaintrt.cli.options import BackendOption, JsonOption, parse_frame_shape
 from inpaintrt.cli.tables import print_table
 from inpaintrt.errors import InputError
 from inpaintrt.io.decode import read_photo
 from inpaintrt.io.masks import find_hole
-from inpaintrt_export import signature_flags as flags
+from inpaintrt_export.signature_flags import ALL_FLAGS, INPUT_FLAGS, add_signature_flags
 
 if TYPE_CHECKING:
     from inpaintrt.checks import Report
-    from inpaintrt_export.importers.signature import SignatureOptions
 
 app = Typer()
 Checkpoint = Annotated[str, Argument(help="scene, face, a run's directory or a .safetensors file.")]
@@ -128,42 +127,23 @@ def verify(
     )
 
 
-def _read_signature_options(context: Context) -> "SignatureOptions":
-    """Collect the command's parameters that `SignatureOptions` has a field for."""
-    from inpaintrt_export.importers.signature import SignatureOptions
-
-    names = {field.name for field in fields(SignatureOptions)}
-    return SignatureOptions(**flags.parse_flags({name: x for name, x in context.params.items() if name in names}))
-
-
 @app.command()
+@add_signature_flags(INPUT_FLAGS)
 def optimize(
-    context: Context,
     model: Annotated[Path, Argument(help="Any inpainting model as an FP32 ONNX file.")],
     out: OnnxOutput,
     precision: Precision = "fp32",
     calibration: Annotated[
         Path | None, Option(help="A directory of typical photos, or of .npz files of inputs. int8 needs it.")
     ] = None,
-    image_input: flags.ImageInput = None,
-    mask_input: flags.MaskInput = None,
-    layout: flags.Layout = None,
-    bgr: flags.Bgr = False,
-    mask_first: flags.MaskFirst = False,
-    input_range: flags.InputRange = None,
-    mean: flags.Mean = "0",
-    std: flags.Std = "1",
-    mask_values: flags.MaskValues = None,
-    blank_value: flags.BlankValue = 0,
-    size: flags.Size = None,
+    **signature: Any,
 ) -> None:
     """Make an ONNX graph faster and safe in FP16, with the same inputs and outputs. Exits with 1 if it differs."""
-    options = _read_signature_options(context)
     from inpaintrt_export.graph_optimizer import VerificationError, optimize_graph
+    from inpaintrt_export.importers.signature import SignatureOptions
 
     try:
-        with flags.translate_signature_errors():
-            report = optimize_graph(model, out, precision, options, calibration)
+        report = optimize_graph(model, out, precision, SignatureOptions(**signature), calibration)
     except VerificationError as error:
         print(*error.report.format_lines(), sep="\n")
         print(f"{out} was not written: {error}", file=sys.stderr)
@@ -172,31 +152,16 @@ def optimize(
 
 
 @app.command()
+@add_signature_flags(ALL_FLAGS)
 def adopt(
-    context: Context,
     model: Annotated[Path, Argument(help="An inpainting model, such as lama_fp32.onnx or migan_pipeline_v2.onnx.")],
     out: OnnxOutput,
     trial: Annotated[bool, Option(help="Refuse a model whose trial fill cannot be right.")] = True,
-    image_input: flags.ImageInput = None,
-    mask_input: flags.MaskInput = None,
-    layout: flags.Layout = None,
-    bgr: flags.Bgr = False,
-    mask_first: flags.MaskFirst = False,
-    input_range: flags.InputRange = None,
-    mean: flags.Mean = "0",
-    std: flags.Std = "1",
-    mask_values: flags.MaskValues = None,
-    blank_value: flags.BlankValue = 0,
-    size: flags.Size = None,
-    output_name: flags.OutputName = None,
-    output_range: flags.OutputRange = None,
-    multiple: flags.Multiple = None,
-    dilation: flags.Dilation = None,
+    **signature: Any,
 ) -> None:
     """Wrap someone else's ONNX model so that every other command takes it."""
-    options = _read_signature_options(context)
     from inpaintrt_export.importers.adopt import adopt_model
+    from inpaintrt_export.importers.signature import SignatureOptions
 
-    with flags.translate_signature_errors():
-        name, info = adopt_model(model, out, options, trial)
+    name, info = adopt_model(model, out, SignatureOptions(**signature), trial)
     print(f"wrote {out} ({info.precision}) from {name}")
