@@ -21,8 +21,10 @@ def checkout(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_readmes_commands(checkout):
-    blocks = re.findall(r"```sh\n(.*?)```", README.replace("\\\n", " "), re.DOTALL)
+    text = re.sub(r"--runs \d+", "--runs 1", README.replace("\\\n", " "))
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
     commands = [shlex.split(part, comments=True) for block in blocks for part in re.split(r"&&|\n", block)]
     # Those with placeholders in capitals need the reader's own files, and the servers have their own tests.
     runnable = [

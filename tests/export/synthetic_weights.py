@@ -11,19 +11,25 @@ from inpaintrt.arrays import crop_center_square
 from inpaintrt.io.decode import read_rgb
 from inpaintrt_train.checkpoint import SHIPPED_DIRECTORY, save_checkpoint
 from inpaintrt_train.data.masks import generate_hole
-from inpaintrt_train.network import from_uint8, known_from_mask
+from inpaintrt_train.network import Network, from_uint8, known_from_mask
 from inpaintrt_train.registry import list_presets
 
 
 @torch.no_grad()
-def write_synthetic_checkpoint(kind: str, preset: str, path: Path, **config_changes: object) -> Path:
+def create_synthetic_network(kind: str, preset: str, **config_changes: object) -> Network:
     torch.manual_seed(0)
     spec = list_presets(kind)[preset]
     network = spec.network_type(spec.presets[preset].network_config.model_copy(update=config_changes))
     for weight in network.parameters():
         if not weight.any():  # a zero-initialized layer would hide faults in the layers before it
             weight.normal_(0, 0.3 * weight[0].numel() ** -0.5 if weight.ndim > 1 else 0.1)
+    return network.eval()
 
+
+@torch.no_grad()
+def write_synthetic_checkpoint(kind: str, preset: str, path: Path, **config_changes: object) -> Path:
+    """Its batch norms have the statistics of the sample photos."""
+    network = create_synthetic_network(kind, preset, **config_changes)
     norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
     if norms:
         for norm in norms:

@@ -21,7 +21,6 @@ from inpaintrt_export import exporter
 from inpaintrt_export.graphs.exportable import ExportableModel
 from inpaintrt_export.graphs.networks import load_exportables
 from inpaintrt_export.onnx_writer import serialize_onnx
-from inpaintrt_export.passes.deploy_form import optimize_for_inference
 from inpaintrt_export.passes.graph.editing import Editor
 from inpaintrt_export.verification.divergence import describe_divergence
 from inpaintrt_export.verification.runner import GraphRunner, parse_model
@@ -109,30 +108,12 @@ def test_the_library_gives_the_own_result_of_a_rewritten_and_edited_file(tmp_pat
         assert_filled(inpaint(image, mask := make_box_mask(image)), image, mask)
 
 
-def test_a_fresh_export_is_one_file_of_standard_operators(tmp_path, small_paper_checkpoint):
-    assert_cli_success("export", small_paper_checkpoint, "-o", tmp_path / "scene.onnx", "--precision", "fp16")
-    assert [path.name for path in tmp_path.iterdir()] == ["scene.onnx"]
-    model = onnx.load(tmp_path / "scene.onnx")
-    onnx.checker.check_model(model)
-    assert {node.domain for node in model.graph.node} == {""}
-    sizes = model.graph.output[0].type.tensor_type.shape.dim
-    assert [size.dim_param or size.dim_value for size in sizes] == ["N", "H", "W", 3]
-    assert b"site-packages" not in (tmp_path / "scene.onnx").read_bytes()
-
-
 def scale_initializer(path, name):
     model = parse_model(read_shipped_graph("scene-edge"))
     weight = model.graph.initializers[name]
     weight.const_value = ir.tensor(weight.const_value.numpy() * 1.5)
     ir.save(model, path)
     return path
-
-
-def test_a_tampered_weight_fails_and_is_named(tmp_path):
-    scale_initializer(tmp_path / "bad.onnx", WEIGHT)
-    result = run_cli("verify", "scene-edge", tmp_path / "bad.onnx", "--backend", "cpu")
-    assert result.code == 1
-    assert "first layer that diverges is network.texture.after.1.first," in result.err
 
 
 def test_a_tampered_stage_fails_and_is_named(tmp_path):
@@ -142,12 +123,13 @@ def test_a_tampered_stage_fails_and_is_named(tmp_path):
     assert "texture stage differs" in result.err and "layer" not in result.err
 
 
-def test_export_writes_nothing_that_fails(tmp_path, monkeypatch):
+def test_export_names_a_wrong_layer_and_writes_nothing(tmp_path, monkeypatch):
     graph = scale_initializer(tmp_path / "bad.onnx", WEIGHT).read_bytes()
     (tmp_path / "bad.onnx").unlink()
     monkeypatch.setattr(exporter, "_trace_graph", lambda *arguments: graph)
-    assert run_cli("export", "scene-edge", "-o", tmp_path / "scene.onnx").code == 1
-    assert not list(tmp_path.iterdir())
+    result = run_cli("export", "scene-edge", "-o", tmp_path / "scene.onnx")
+    assert result.code == 1 and not list(tmp_path.iterdir())
+    assert "first layer that diverges is network.texture.after.1.first," in result.err
 
 
 @pytest.fixture(scope="module")
@@ -164,9 +146,22 @@ def small_paper_checkpoint(tmp_path_factory):
     return write_synthetic_checkpoint("scene", "paper", path, **narrow)
 
 
-def test_a_layer_is_named_after_the_passes_have_rewritten_it(small_paper_checkpoint):
-    source = load_exportables(small_paper_checkpoint)["scene"]
-    graph = serialize_onnx(optimize_for_inference(source, "fp16"))
+@pytest.mark.slow
+def test_a_fresh_export_is_one_file_of_standard_operators_whose_layers_are_named(
+    tmp_path, small_paper_checkpoint, monkeypatch
+):
+    networks, compose = [], exporter.compose_crop_graph
+    monkeypatch.setattr(exporter, "compose_crop_graph", lambda x, stages: networks.append(x) or compose(x, stages))
+    assert_cli_success("export", small_paper_checkpoint, "-o", tmp_path / "scene.onnx", "--precision", "fp16")
+    assert [path.name for path in tmp_path.iterdir()] == ["scene.onnx"]
+    model = onnx.load(tmp_path / "scene.onnx")
+    onnx.checker.check_model(model)
+    assert {node.domain for node in model.graph.node} == {""}
+    sizes = model.graph.output[0].type.tensor_type.shape.dim
+    assert [size.dim_param or size.dim_value for size in sizes] == ["N", "H", "W", 3]
+    assert b"site-packages" not in (tmp_path / "scene.onnx").read_bytes()
+
+    source, (graph,) = load_exportables(small_paper_checkpoint)["scene"], networks
     assert not {"BatchNormalization", "ConvTranspose"} & {x.op_type for x in onnx.load_from_string(graph).graph.node}
     image = crop_center_square(read_rgb(samples.SCENES["cat"][0]), 64)
     inputs = {"image": image[None], "mask": make_box_mask(image)[None, ..., None]}
@@ -180,6 +175,7 @@ def test_a_layer_is_named_after_the_passes_have_rewritten_it(small_paper_checkpo
         assert f"diverges is network.{expected}," in describe_divergence(source, graph, inputs, inputs)
 
 
+@pytest.mark.slow
 def test_the_textbook_partial_convolution_fails_in_fp16(tmp_path, small_paper_checkpoint):
     checkpoint = small_paper_checkpoint
     source = to_textbook_model(load_exportables(checkpoint)["scene"])

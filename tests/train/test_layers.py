@@ -7,7 +7,6 @@ from torch.nn import functional as F
 from inpaintrt import samples
 from inpaintrt.arrays import crop_center_square
 from inpaintrt.io.decode import read_rgb
-from inpaintrt_train.checkpoint import load_checkpoint
 from inpaintrt_train.data.masks import generate_hole
 from inpaintrt_train.layers.canny import Canny, to_gray
 from inpaintrt_train.layers.discriminators import PatchDiscriminator
@@ -15,7 +14,7 @@ from inpaintrt_train.layers.partial import PartialDown, PartialUp, compute_decod
 from inpaintrt_train.layers.topology import LandmarkWarp
 from inpaintrt_train.network import from_uint8
 from inpaintrt_train.registry import list_presets
-from tests.export.synthetic_weights import write_synthetic_checkpoint
+from tests.export.synthetic_weights import create_synthetic_network
 
 
 def create_network(kind, preset):
@@ -89,13 +88,15 @@ def test_paper_sizes():
 
 @torch.no_grad()
 @pytest.mark.parametrize("preset", ["edge", "base", "paper"])
-def test_the_network_never_sees_the_hole(preset, tmp_path):
-    network = load_checkpoint(write_synthetic_checkpoint("scene", preset, tmp_path / "network.safetensors"))
+def test_the_network_never_sees_the_hole(preset):
+    network = create_synthetic_network("scene", preset)
     image, known = (
         torch.rand(1, 3, 128, 128),
         1 - torch.tensor(generate_hole(np.random.default_rng(0), 128)).float()[None, None],
     )
-    assert torch.equal(network(image, known).image, network(image * known - (1 - known), known).image)
+    fill = network(image, known).image
+    assert torch.equal(network(image * known - (1 - known), known).image, fill)
+    assert ((network(image - known, known).image - fill) * (1 - known)).any()
 
 
 def test_the_warp_recovers_an_affine_transform():

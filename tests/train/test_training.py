@@ -43,6 +43,7 @@ SMALL_BASE = [
 ]
 
 
+@pytest.mark.slow
 def test_a_run_lowers_its_loss_skips_bad_photos_and_fine_tunes(photos, tmp_path):
     (photos / "broken.jpg").write_bytes(b"not a photo")
     full_size = [
@@ -110,6 +111,7 @@ def assert_resumes_to_the_same_weights(photos, run, steps, network):
     assert_runs_match(run, uninterrupted, 0)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(photos, tmp_path):
     run, network = tmp_path / "killed", [*SMALL, *format_settings(batch_size=2, channel_reset_interval=6)]
     with subprocess.Popen(make_cli_command(*make_train_arguments(photos, run, 10, 0, network))) as process:
@@ -134,6 +136,7 @@ def test_an_interrupted_base_run_resumes_to_the_same_weights(photos, tmp_path, m
     assert_resumes_to_the_same_weights(photos, run, 5, network)
 
 
+@pytest.mark.slow
 def test_two_processes_learn_as_one_with_both_batches(photos, tmp_path):
     train = ["train", "scene", "--data", photos, "--steps", 4, *SMALL, *ALL_LOSSES]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
