@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size, offset_window, resize
+from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size, offset_window
 from inpaintrt.artifacts.metadata import GraphInfo
 from inpaintrt.artifacts.stages import BLOCK_SIZE, Program
 from inpaintrt.artifacts.streams import MOTION_CONTEXT
@@ -14,10 +14,11 @@ from inpaintrt.pipelines.scene.planner import Tile, measure_coverage, plan_batch
 
 def _list_area_samples(span: slice, size: int) -> tuple[Array, Array]:
     """Return [samples per pixel, `size`] each: the coordinates and the weights that average `span` by area."""
-    length = span.stop - span.start
-    matrix = resize(np.eye(length, dtype=np.float32), size, length)
-    offsets = np.argsort(matrix == 0, 0, stable=True)[: np.count_nonzero(matrix, 0).max()]
-    return offsets + span.start, np.take_along_axis(matrix, offsets, 0)
+    edges = np.linspace(span.start, span.stop, size + 1)
+    firsts = edges[:-1].astype(int)
+    coordinates = firsts + np.arange((np.ceil(edges[1:]) - firsts).max(), dtype=int)[:, None]
+    overlaps = (np.minimum(coordinates + 1, edges[1:]) - np.maximum(coordinates, edges[:-1])).clip(0)
+    return coordinates.clip(max=span.stop - 1), (overlaps / overlaps.sum(0)).astype(np.float32)
 
 
 def _describe_sampling(tile: Tile, unfilled_mask: Array) -> tuple[Array, Array, Array]:

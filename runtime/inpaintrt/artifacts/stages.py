@@ -61,18 +61,14 @@ def make_crop_program(texture: bool) -> Program:
     return program
 
 
-def make_sample_offsets(side: int, count: int) -> Array:
-    """Return [count,side]: evenly spaced positions within each of `side` pixels."""
-    return (np.arange(side) + (np.arange(count)[:, None] + 0.5) / count).astype(np.float32)
-
-
 def make_frame_program(info: GraphInfo, fill: str) -> Program:
     """Fills the frames of `info` through the graph "crop", whose tensor `fill` is upscaled."""
     program, frame = Program(), {"image": "image", "mask": "mask"}
     counts = {"tiles": info.tile_count, "lines": -(-max(info.frame_size or ()) // BLOCK_SIZE)}
     counts["slots"] = min(_BLOCKS_PER_TILE * info.tile_count, counts["lines"] ** 2)
     ranges = {name: np.arange(count, dtype=np.float32) for name, count in counts.items()}
-    samples = make_sample_offsets(info.working_size, _SAMPLES_PER_PIXEL)
+    offsets = (np.arange(_SAMPLES_PER_PIXEL)[:, None] + 0.5) / _SAMPLES_PER_PIXEL  # evenly spaced within a pixel
+    samples = (np.arange(info.working_size) + offsets).astype(np.float32)
     program.add_step("placement", mask="mask", samples=samples, **ranges)
     program.add_step("sample", **frame, rows="placement/rows", columns="placement/columns")
     program.add_step("crop", image="sample/tile", mask="sample/tile_mask")

@@ -7,7 +7,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, expand_window, find_bounds, get_window_size, resize, to_rgb8
+from inpaintrt.arrays import (
+    Array,
+    Window,
+    downscale_known,
+    expand_window,
+    find_bounds,
+    get_window_size,
+    resize,
+    to_rgb8,
+)
 from inpaintrt.backends.session import InferenceSession
 from inpaintrt.errors import InputError
 from inpaintrt.pipelines.face.geometry import Frame, extract_crop, get_upright_frame, mirror_landmarks, transform_points
@@ -114,7 +123,7 @@ class FaceFinder:
         if hole is None:
             image, mask = to_rgb8(resize(pixels[window], *size)), np.zeros(size[::-1], np.uint8)
         else:
-            image, mask = _downscale_masked(to_rgb8(pixels[window]), hole[window], *size)
+            image, mask = downscale_known(to_rgb8(pixels[window]), hole[window], *size)
         ratio, corner = np.divide(get_window_size(window), size), np.array([window[1].start, window[0].start])
 
         side = min(max(self._detector.preferred_shapes, default=self._detector.max_shape)[1:])
@@ -141,15 +150,6 @@ class FaceFinder:
                     np.array([left + offset_x, top + offset_y]) + np.array([column + 0.5, row + 0.5]) * _DETECTOR_STRIDE
                 )
                 yield Detection(score, Frame(center * ratio - 0.5 + corner, length * scale, angle))
-
-
-def _downscale_masked(pixels: Array, hole: Array, width: int, height: int) -> tuple[Array, Array]:
-    """Return the averages of the known pixels, and the cells that are mostly hole. `hole` is 0 or 255."""
-    if hole.shape == (height, width):
-        return pixels, hole
-    known = 255 - resize(hole, width, height)
-    image = cv2.divide(resize(pixels, width, height), cv2.merge([known] * 3), scale=255)
-    return image, (known < min(128, known.max())).view(np.uint8)
 
 
 def _are_separate(first: Frame, second: Frame) -> bool:
