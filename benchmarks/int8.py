@@ -1,4 +1,4 @@
-"""`scene-edge` in INT8 against FP32: calibrated on scenes/train, scored on scenes/val."""
+"""The scene models in INT8 against FP32: calibrated on scenes/train, scored on scenes/val."""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ def time_graphs(models: dict[str, Inpainter]) -> dict[str, Any]:
     image = crop_center_square(read_rgb(samples.SCENES["coffee"][0]), SIZE)[None]
     mask = generate_hole(np.random.default_rng(0), SIZE, 0.2, 0.4)[None, ..., None]
     calls = {name: lambda x=x: x.model.main(image=image, mask=mask) for name, x in models.items()}
-    times = time_interleaved(calls, 200)
+    times = time_interleaved(calls, 50)
     return {"crop graph ms": times, "times faster": times["fp32"] / times["int8"]}
 
 
@@ -35,8 +35,7 @@ def score_model(inpaint: Inpainter, data_directory: Path, sheet_path: Path) -> d
     }
 
 
-def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any]:
-    name = "scene-edge"
+def compare_precisions(name: str, data_directory: Path, output_directory: Path) -> dict[str, Any]:
     path = output_directory / f"{name}-int8.onnx"
     export_model(load_model_exportables(name), path, "int8", calibration=data_directory / "scenes/train")
     models = {"fp32": Inpainter(name, "cpu"), "int8": Inpainter(path, "cpu")}
@@ -45,3 +44,7 @@ def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any
         for precision, inpaint in models.items()
     }
     return scores | time_graphs(models)
+
+
+def run_benchmark(data_directory: Path, output_directory: Path) -> dict[str, Any]:
+    return {name: compare_precisions(name, data_directory, output_directory) for name in ("scene", "scene-edge")}

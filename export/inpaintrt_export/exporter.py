@@ -15,7 +15,7 @@ from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_graph_bytes
 from inpaintrt.checks import Report
 from inpaintrt.errors import InputError
 from inpaintrt.pipelines.scene.sessions import select_smooth_graph
-from inpaintrt_export.graphs.composed import get_frame_program, list_stages
+from inpaintrt_export.graphs.composed import UNCHECKED_FRAME_TENSORS, get_frame_program, list_stages
 from inpaintrt_export.graphs.exportable import ExportableModel
 from inpaintrt_export.graphs.fixed_mask import find_frame_window
 from inpaintrt_export.importers.signature import SignatureOptions, resolve_signature
@@ -23,13 +23,13 @@ from inpaintrt_export.onnx_writer import serialize_onnx, to_onnx
 from inpaintrt_export.passes.deploy_form import optimize_for_inference
 from inpaintrt_export.passes.graph.simplify import keep_output_shapes, simplify_graph
 from inpaintrt_export.passes.graph.static import simplify_static_graph
-from inpaintrt_export.passes.precision.int8 import lower_to_int8
+from inpaintrt_export.passes.precision.int8 import generate_int8_models
 from inpaintrt_export.verification.parity import verify_artifact
 from inpaintrt_export.verification.runner import parse_model, serialize_model
 from inpaintrt_export.verification.samples import load_photo_samples, make_test_samples
 
 log = logging.getLogger("inpaintrt")
-_MAX_INT8_ATTEMPTS = 4
+_HARD_CASE_SIZE = 112  # `verify` uses other sizes, and so other holes
 
 
 class ParityError(Exception):
@@ -80,20 +80,20 @@ def compile_frame_graph(crop: bytes, options: FrameOptions) -> bytes:
     crop_info = read_info(crop)
     info = options.make_info(crop_info)
     graphs = {"crop": crop, "smooth": select_smooth_graph(crop, crop_info) or crop}
-    simplify_static_graph(model := parse_model(compose_program(get_frame_program(info, crop_info), graphs, info)))
+    model = parse_model(compose_program(get_frame_program(info, crop_info), graphs, info))
+    simplify_static_graph(model, UNCHECKED_FRAME_TENSORS)
     return serialize_model(model)
 
 
 def _generate_int8_graphs(exportable: ExportableModel, calibration: Path) -> Iterator[bytes]:
-    """Each graph keeps one more of the last convolutions in FP32, since their rounding reaches the pixels directly."""
+    """Each graph keeps more of the sensitive convolutions in FP32 than the one before."""
     model = to_onnx(exportable)
     with keep_output_shapes(model):
         simplify_graph(model)
     signature = resolve_signature(model.graph, SignatureOptions(mask_values=(0, 1)))
     samples = load_photo_samples(signature, exportable.info.working_size, calibration)
-    hard_cases = make_test_samples(signature, exportable.info.working_size)  # or high contrast would be clipped
-    for last_fp32_count in range(_MAX_INT8_ATTEMPTS):
-        quantized, sensitive = lower_to_int8(model, [*samples.values(), *hard_cases.values()], last_fp32_count)
+    hard_cases = make_test_samples(signature, _HARD_CASE_SIZE)  # or high contrast would be clipped
+    for quantized, sensitive in generate_int8_models(model, [*samples.values(), *hard_cases.values()]):
         log.info("calibrated on %d photos; %d sensitive convolutions stay in FP32", len(samples), len(sensitive))
         yield serialize_model(quantized)
         log.info("that graph fails verification")

@@ -16,8 +16,8 @@ from inpaintrt_export.importers.signature import SignatureOptions, describe_inte
 from inpaintrt_export.passes.graph.divisions import restore_epsilons
 from inpaintrt_export.passes.graph.pipeline import run_graph_passes
 from inpaintrt_export.passes.precision.half import MAX_HALF_ERROR, lower_to_half
-from inpaintrt_export.passes.precision.int8 import MAX_INT8_ERROR, lower_to_int8
-from inpaintrt_export.verification.runner import GraphRunner, compute_relative_errors, serialize_model
+from inpaintrt_export.passes.precision.int8 import MAX_INT8_ERROR, generate_int8_models
+from inpaintrt_export.verification.runner import GraphRunner, measure_errors, serialize_model
 from inpaintrt_export.verification.samples import (
     DEFAULT_SIZE,
     load_array_samples,
@@ -122,8 +122,8 @@ def optimize_graph(
             raise InputError(f"{path} gives non-finite outputs on every sample, so nothing can be verified against it")
 
         def verify_model(label: str) -> bool:
-            actual = list(map(GraphRunner(model, optimize=label != "true fp16"), samples.values()))
-            errors = compute_relative_errors(actual, expected, rms=label == "int8")
+            run = GraphRunner(model, optimize=label != "true fp16")
+            errors = measure_errors(run, list(samples.values()), expected, rms=label == "int8")
             report.errors[label] = dict(zip(samples, errors, strict=True))
             return not report.list_failures()
 
@@ -133,7 +133,8 @@ def optimize_graph(
                 model, report.fp32_nodes = lower_to_half(model, list(samples.values()), expected)
                 verify_model("true fp16")
             else:
-                model, report.fp32_nodes = lower_to_int8(model, list(samples.values()))
+                model, sensitive = next(generate_int8_models(model, list(samples.values())))
+                report.fp32_nodes = dict.fromkeys(sensitive, "accuracy")
             verify_model(precision)
         if report.list_failures():
             raise VerificationError(report)

@@ -14,7 +14,7 @@ from inpaintrt.artifacts.metadata import InputShape
 from inpaintrt_export import graph_optimizer
 from inpaintrt_export.passes.graph.editing import Editor
 from inpaintrt_export.passes.graph.simplify import simplify_graph
-from inpaintrt_export.passes.precision.int8 import lower_to_int8
+from inpaintrt_export.passes.precision.int8 import generate_int8_models
 from inpaintrt_export.verification.runner import GraphRunner
 from tests.export.fourier_network import export_fourier_network, make_hole_inputs
 from tests.export.partial_unets import (
@@ -133,6 +133,20 @@ def test_int8_leaves_a_sensitive_layer_in_fp32(tmp_path):
     assert build_with_tensorrt(path)
 
 
+def test_each_further_int8_model_keeps_more_layers_and_the_most_sensitive_first(tmp_path):
+    body = "a = Conv(x, x) b = Conv(x, x) c = Conv(x, x) d = Conv(x, x) y = Sum(a, b, c, d)"
+    model, rng = (
+        ir.load(write_graph(tmp_path, f"(float[1,8,8,8] x) => (float[1,8,8,8] y) {{ {body} }}")),
+        np.random.default_rng(0),
+    )
+    for node, gain in zip(list(model.graph), (1, 100, 0.1, 10), strict=False):
+        node.name = node.outputs[0].name
+        Editor(node).set_input(1, rng.normal(0, gain, (8, 8, 1, 1)).astype("f"))
+    simplify_graph(model)
+    models = generate_int8_models(model, [{"x": rng.normal(size=(1, 8, 8, 8)).astype("f")}])
+    assert [sensitive for _, sensitive in models] == [[], ["b"], ["b", "d"], ["b", "d", "a"]]
+
+
 def test_int8_kernels_do_not_saturate(tmp_path):
     """Without VNNI, x86 kernels sum two products in 16 bits. Large weights of one sign would saturate them."""
     model = ir.load(write_graph(tmp_path, "(float[1,8,8,8] x) => (float[1,8,6,6] y) { y = Conv(x, x) }"))
@@ -142,7 +156,7 @@ def test_int8_kernels_do_not_saturate(tmp_path):
     simplify_graph(model)
     inputs = {"x": rng.uniform(0.5, 1, (1, 8, 8, 8)).astype("f")}
 
-    quantized, sensitive = lower_to_int8(model, [inputs])
+    quantized, sensitive = next(generate_int8_models(model, [inputs]))
     (levels,) = (x.const_value.numpy() for x in quantized.graph.initializers.values() if len(x.shape) == 4)
     assert not sensitive and np.abs(levels[:, ::2].astype(int) + levels[:, 1::2]).max() * 255 < 2**15
     np.testing.assert_allclose(
@@ -150,6 +164,7 @@ def test_int8_kernels_do_not_saturate(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_int8_export(tmp_path, photo):
     path, options = tmp_path / "int8.onnx", ("--precision", "int8", "--calibration", PHOTO_DIRECTORY, "--no-texture")
     assert_cli_success("export", "scene-edge", "-o", path, *options)

@@ -15,6 +15,8 @@ from inpaintrt_export.graphs.fixed_mask import find_frame_window, make_fixed_mas
 from inpaintrt_export.graphs.stages import load_stage
 from inpaintrt_train.registry import get_network_architecture
 
+# `verify` checks these through the upscale stage, so that the transposes between the two stages can cancel.
+UNCHECKED_FRAME_TENSORS = ("blend/fill",)
 TensorTable = dict[str, Tensor]
 # Takes a step with its module, inputs and the prefix of its tensors' names, and returns its outputs by name.
 StepRunner = Callable[[Step, Any, TensorTable, str], TensorTable]

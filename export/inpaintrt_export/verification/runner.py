@@ -126,21 +126,33 @@ def _compute_range(array: Array) -> float:
     return float(np.ptp(finite)) if finite.size else 0
 
 
-def compute_relative_errors(actual: Sequence[Tensors], expected: Sequence[Tensors], rms: bool = False) -> list[float]:
-    """Return each sample's largest or root mean square error in its worst output, as a fraction of that one's range.
+def _compute_error(actual: Array, expected: Array, rms: bool) -> float:
+    if actual.shape != expected.shape:
+        return np.inf
+    if not (is_finite := np.isfinite(expected)).any():
+        return 0
+    difference = np.abs(actual[is_finite].astype(np.float64) - expected[is_finite])
+    error = np.sqrt(np.square(difference).mean()) if rms else difference.max() - (expected.dtype == np.uint8)
+    return np.inf if np.isnan(error) else error
+
+
+def measure_errors(
+    run: GraphRunner,
+    samples: Sequence[Tensors],
+    expected: Sequence[Tensors],
+    indices: Sequence[int] = (),
+    rms: bool = False,
+) -> list[float]:
+    """Return the largest or root mean square error in the worst output, as a fraction of that one's range, for each of
+    `samples`, or for those at `indices`.
 
     The range is that of the sample, or the median one if that is larger. Only finite expected values are compared,
     and the largest error of a uint8 output does not count its first level, which rounding decides.
     """
-    errors = np.zeros(len(expected))
-    for name in expected[0]:
-        ranges = np.array([_compute_range(outputs[name]) for outputs in expected])
-        for index, output_range in enumerate(np.maximum(ranges, np.median(ranges))):
-            prediction, target = actual[index][name], expected[index][name]
-            if prediction.shape != target.shape:
-                errors[index] = np.inf
-            elif (is_finite := np.isfinite(target)).any():
-                difference = np.abs(prediction[is_finite].astype(np.float64) - target[is_finite])
-                error = np.sqrt(np.square(difference).mean()) if rms else difference.max() - (target.dtype == np.uint8)
-                errors[index] = max(errors[index], np.inf if np.isnan(error) else error / (output_range or 1))
-    return errors.tolist()
+    ranges = np.array([list(map(_compute_range, outputs.values())) for outputs in expected])
+    ranges, errors = np.maximum(ranges, np.median(ranges, 0)), []
+    for index in indices or range(len(samples)):
+        actual = run(samples[index])
+        differences = [_compute_error(actual[name], target, rms) for name, target in expected[index].items()]
+        errors.append(float(np.max(differences / np.where(ranges[index], ranges[index], 1), initial=0)))
+    return errors

@@ -15,7 +15,8 @@ _NODE_INPUT, _NODE_OUTPUT, _TENSOR_NAME = 1, 2, 8
 # The rest of a NodeProto that casts to uint8, and of a ValueInfoProto of that type.
 _CAST_TO_UINT8 = encode_field(4, b"Cast") + encode_field(5, encode_field(1, b"to") + b"\x18\x02\xa0\x01\x02")
 _UINT8_TYPE = encode_field(2, encode_field(1, b"\x08\x02"))
-_Node = TypeVar("_Node")
+VIEW_OPERATORS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")  # they change no value
+_Node, _Tensor = TypeVar("_Node"), TypeVar("_Tensor")
 
 
 def _list_fields(message: Message, number: int) -> list[memoryview]:
@@ -48,6 +49,18 @@ def list_required_nodes(nodes: Sequence[tuple[Iterable[str], Iterable[str], _Nod
             required.update(inputs)
             selected.append(node)
     return selected[::-1]
+
+
+def find_variable_tensors(
+    nodes: Iterable[tuple[Iterable[_Tensor], Iterable[_Tensor], str]], inputs: Iterable[_Tensor]
+) -> set[_Tensor]:
+    """Return the tensors that depend on the values of `inputs`. `nodes` are sorted: inputs, outputs and operator."""
+    variables = set(inputs)
+    for operands, outputs, operator in nodes:
+        is_implicit = operator in ("If", "Loop", "Scan")  # a subgraph may read any tensor
+        if operator not in ("Shape", "Size") and (is_implicit or variables.intersection(operands)):
+            variables.update(outputs)
+    return variables
 
 
 def find_tensor(model: bytes, names: Iterable[str]) -> str | None:

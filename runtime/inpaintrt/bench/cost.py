@@ -7,9 +7,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from inpaintrt.arrays import Tensors
+from inpaintrt.artifacts.subgraph import VIEW_OPERATORS, find_variable_tensors
 from inpaintrt.backends.onnxruntime import create_ort_session, load_onnxruntime
-
-_VIEWS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,9 @@ def measure_cost(graph: bytes, inputs: Tensors) -> GraphCost:
     model = onnx.shape_inference.infer_shapes(onnx.load_from_string(graph))
     values = *model.graph.value_info, *model.graph.input, *model.graph.output
     dtypes = {value.name: value.type.tensor_type.elem_type for value in values}
-    nodes, variables = list(model.graph.node), set(inputs)
-    for node in nodes:
-        if node.op_type not in ("Shape", "Size") and variables.intersection(node.input):
-            variables.update(node.output)
-    working = [node for node in nodes if node.output[0] in variables and node.op_type not in _VIEWS]
+    nodes = list(model.graph.node)
+    variables = find_variable_tensors(((x.input, x.output, x.op_type) for x in nodes), inputs)
+    working = [node for node in nodes if node.output[0] in variables and node.op_type not in VIEW_OPERATORS]
 
     names = list(dict.fromkeys(name for node in working for name in (*node.input[:2], *node.output) if name))
     model.graph.node.extend(helper.make_node("Shape", [name], [f"{name}/cost"]) for name in names)

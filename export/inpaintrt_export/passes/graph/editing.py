@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from inpaintrt.arrays import Array
+from inpaintrt.artifacts.subgraph import find_variable_tensors
 
 ELEMENTWISE_OPERATORS = frozenset(
     ("Add", "Sub", "Mul", "Div", "Max", "Min", "Pow", "Where", "Equal", "Greater", "GreaterOrEqual", "Less")
@@ -18,6 +19,10 @@ ELEMENTWISE_OPERATORS = frozenset(
 def list_nodes(graph: ir.Graph, *operators: str) -> list[ir.Node]:
     """Return the standard nodes of `operators`, or of any operator, in a list that edits do not invalidate."""
     return [node for node in graph if not node.domain and (not operators or node.op_type in operators)]
+
+
+def find_variables(graph: ir.Graph) -> set[ir.Value]:
+    return find_variable_tensors(((get_operands(node), node.outputs, node.op_type) for node in graph), graph.inputs)
 
 
 def get_input(node: ir.Node, index: int) -> ir.Value | None:

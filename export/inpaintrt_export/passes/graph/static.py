@@ -1,23 +1,27 @@
 """Simplifying a graph whose input shapes are all fixed, so that each remaining node is a kernel that does work."""
 
+from collections.abc import Collection
+
 import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from inpaintrt_export.passes.graph.editing import Editor, get_attribute, get_operands, get_producer, list_nodes
+from inpaintrt.artifacts.subgraph import VIEW_OPERATORS
+from inpaintrt_export.passes.graph.editing import (
+    Editor,
+    find_variables,
+    get_attribute,
+    get_operands,
+    get_producer,
+    list_nodes,
+)
 from inpaintrt_export.passes.graph.simplify import remove_dead_code
 from inpaintrt_export.verification.runner import GraphRunner
-
-_VIEWS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
 def _fold_constants(model: ir.Model) -> None:
     """Replace all that depends only on shapes and initializers. One run finds the values, without shape inference."""
-    graph = model.graph
-    variables = set(graph.inputs)
-    for node in graph:
-        if node.op_type not in ("Shape", "Size") and variables.intersection(node.inputs):
-            variables.update(node.outputs)
+    graph, variables = model.graph, find_variables(model.graph)
     operands = (value for node in graph if node.outputs[0] in variables for value in get_operands(node))
     constants = {value: producer for value in operands if value not in variables and (producer := value.producer())}
     zeros = {str(x.name): np.zeros(x.shape.numpy(), x.dtype.numpy()) for x in graph.inputs if x.shape and x.dtype}
@@ -40,11 +44,11 @@ def _find_equal_value(node: ir.Node) -> ir.Value | None:
 def _is_view(node: ir.Node) -> bool:
     """Whether `node` only changes the shape, as a transpose of axes of size 1 does."""
     if node.op_type != "Transpose" or (shape := get_operands(node)[0].shape) is None:
-        return node.op_type in _VIEWS
+        return node.op_type in VIEW_OPERATORS
     return bool((np.diff([axis for axis in get_attribute(node, "perm") if shape[axis] != 1]) > 0).all())
 
 
-def _remove_copies(graph: ir.Graph) -> None:
+def _remove_copies(graph: ir.Graph, unchecked: Collection[str]) -> None:
     stage_outputs: set[str | None] = set()
     for node in list_nodes(graph):
         output = node.outputs[0]
@@ -56,21 +60,19 @@ def _remove_copies(graph: ir.Graph) -> None:
             Editor(node).set_input(1, np.array(output.shape.numpy(), np.int64))
         if not output.is_graph_output() and (equal := _find_equal_value(node)):
             output.replace_all_uses_with(equal)
-            # A stage's output keeps its name, by which `verify` finds it. The blend is checked through the upscale
-            # stage instead, which lets their two transposes cancel.
-            is_stage_output = str(node.name).endswith(f"{output.name}/cast") and output.name != "blend/fill"
+            is_stage_output = str(node.name).endswith(f"{output.name}/cast") and output.name not in unchecked
             if is_stage_output and equal.name not in stage_outputs and equal.producer():
                 equal.name, output.name = output.name, equal.name
                 stage_outputs.add(equal.name)
 
 
-def simplify_static_graph(model: ir.Model) -> None:
-    """Rewrite `model` in place. It keeps its function."""
+def simplify_static_graph(model: ir.Model, unchecked: Collection[str]) -> None:
+    """Rewrite `model` in place. It keeps its function and, for `verify`, its stages' outputs but `unchecked`."""
     _fold_constants(model)
     for value in (value for node in model.graph for value in node.outputs if not value.is_graph_output()):
         value.shape = None
     common.ShapeInferencePass(check_type=False, strict_mode=False)(model)
-    _remove_copies(model.graph)
+    _remove_copies(model.graph, unchecked)
     remove_dead_code(model)
     common.DeduplicateInitializersPass(size_limit=1 << 20)(model)
     common.CommonSubexpressionEliminationPass()(model)

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from inpaintrt.arrays import Tensors
 from inpaintrt_export.passes.graph.editing import (
     Editor,
+    find_variables,
     get_attribute,
     get_constant,
     get_input,
@@ -18,7 +19,7 @@ from inpaintrt_export.passes.graph.editing import (
 from inpaintrt_export.passes.graph.simplify import remove_dead_code
 from inpaintrt_export.passes.precision.ranges import measure_magnitudes
 from inpaintrt_export.passes.precision.sensitivity import select_sensitive_nodes
-from inpaintrt_export.verification.runner import GraphRunner, compute_relative_errors
+from inpaintrt_export.verification.runner import GraphRunner, measure_errors
 
 MAX_HALF_ERROR = 2e-2  # of the output's range
 _TARGET_ERROR = MAX_HALF_ERROR / 2  # on the samples, which leaves a margin for other inputs
@@ -85,14 +86,8 @@ def convert_to_half(model: ir.Model, node_names: Collection[str]) -> ir.Model:
 
 def _list_candidates(model: ir.Model) -> list[ir.Node]:
     """The nodes that can compute in FP16, without the arithmetic on shapes, whose values grow with the image."""
-    data, candidates = set(model.graph.inputs), []
-    for node in model.graph:
-        is_implicit = node.op_type in ("If", "Loop", "Scan")  # a subgraph may read any tensor
-        if node.op_type not in ("Shape", "Size") and (is_implicit or data.intersection(node.inputs)):
-            data.update(node.outputs)
-            if not node.domain and _get_lowered_indices(node, model.opset_imports[""]):
-                candidates.append(node)
-    return candidates
+    variables, opset = find_variables(model.graph), model.opset_imports[""]
+    return [x for x in list_nodes(model.graph) if x.outputs[0] in variables and _get_lowered_indices(x, opset)]
 
 
 def _find_out_of_range(nodes: Sequence[ir.Node], magnitudes: Mapping[str, float]) -> dict[str, str]:
@@ -125,17 +120,13 @@ def lower_to_half(
     nodes = _list_candidates(model)
     reasons = _find_out_of_range(nodes, measure_magnitudes(model, samples)) if nodes else {}
 
-    def measure_errors(names: Sequence[str], indices: Sequence[int]) -> list[float]:
-        run, actual = GraphRunner(convert_to_half(model, names)), list(expected)
-        for index in indices:
-            actual[index] = run(samples[index])
-        return compute_relative_errors(actual, expected)
+    def measure_error(names: Sequence[str]) -> float:
+        return max(measure_errors(GraphRunner(convert_to_half(model, names)), samples, expected, worst))
 
     while True:  # the search runs on the worst samples only, so others may need another round
         names = [str(node.name) for node in nodes if node.name not in reasons]
-        errors = measure_errors(names, range(len(samples)))
+        errors = measure_errors(GraphRunner(half := convert_to_half(model, names)), samples, expected)
         if max(errors) <= _TARGET_ERROR or not names:
-            return convert_to_half(model, names), reasons
+            return half, reasons
         worst = np.argsort(errors)[-_SEARCH_SAMPLE_COUNT:].tolist()
-        sensitive = select_sensitive_nodes(names, lambda x, worst=worst: max(measure_errors(x, worst)), _TARGET_ERROR)  # type: ignore[misc]
-        reasons |= dict.fromkeys(sensitive or names, "accuracy")
+        reasons |= dict.fromkeys(select_sensitive_nodes(names, measure_error, _TARGET_ERROR) or names, "accuracy")

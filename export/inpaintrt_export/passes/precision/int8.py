@@ -4,7 +4,9 @@ That form is symmetric int8, with a scale for each filter and a float bias.
 """
 
 import logging
-from collections.abc import Collection, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,14 +28,14 @@ from inpaintrt_export.passes.graph.editing import (
     list_nodes,
 )
 from inpaintrt_export.passes.graph.simplify import remove_dead_code
-from inpaintrt_export.passes.precision.sensitivity import select_sensitive_nodes
 from inpaintrt_export.passes.precision.shuffles import shuffle_channels_last
-from inpaintrt_export.verification.runner import GraphRunner, compute_relative_errors
+from inpaintrt_export.verification.runner import GraphRunner, measure_errors
 
 MAX_INT8_ERROR = 5e-2  # root mean square, of the output's range, on any one sample
-_TARGET_ERROR = 7e-3  # the same, over the samples together
+_TARGET_ERRORS = (1.2e-2, 9e-3, 7e-3, 5e-3)  # the same, for the first model and for each further one
 _MIN_CHANNEL_COUNT = 8  # a narrower convolution gains nothing, and often reads the image or counts mask pixels
-_SEARCH_SAMPLE_COUNT = 12
+_MEASURED_SAMPLE_COUNT, _SEARCH_SAMPLE_COUNT = 24, 2
+_LAYER_INDEX = "quantized_layer_index"
 _QUANTIZER_OPTIONS = {"ActivationSymmetric": True, "QuantizeBias": False}
 
 
@@ -61,17 +63,21 @@ def _compute_filter_ranges(weight: Array) -> list[dict[str, Any]]:
     return [{"axis": 0, "symmetric": True, "rmin": np.array(-limit), "rmax": np.array(limit)} for limit in limits]
 
 
-def _bypass_quantization(dequantized: ir.Value) -> None:
+def _bypass_quantization(dequantized: ir.Value, condition: ir.Value | None = None) -> None:
+    """Remove the Q/DQ pair before `dequantized`, or apply it only where `condition` is true."""
     dequantize = get_producer(dequantized, "DequantizeLinear")
-    if quantize := get_producer(dequantize.inputs[0], "QuantizeLinear") if dequantize else None:
-        editor = Editor(dequantize)  # type: ignore[arg-type]
-        editor.replace_anchor(editor.add_node("Identity", quantize.inputs[0]))
+    if dequantize and (quantize := get_producer(dequantize.inputs[0], "QuantizeLinear")):
+        editor = Editor(dequantize)
+        selection = (
+            ("Where", condition, editor.copy_node(dequantize, *dequantize.inputs)) if condition else ("Identity",)
+        )
+        editor.replace_anchor(editor.add_node(*selection, quantize.inputs[0]))
 
 
-def _bypass_output_quantization(node: ir.Node) -> None:
+def _bypass_output_quantization(node: ir.Node, condition: ir.Value | None = None) -> None:
     for quantize in node.outputs[0].consumers():
         for dequantize in quantize.outputs[0].consumers() if quantize.op_type == "QuantizeLinear" else ():
-            _bypass_quantization(dequantize.outputs[0])
+            _bypass_quantization(dequantize.outputs[0], condition)
 
 
 def _quantize_candidates(model: ir.Model, samples: Sequence[Tensors]) -> ir.Model:
@@ -116,27 +122,30 @@ def _quantize_candidates(model: ir.Model, samples: Sequence[Tensors]) -> ir.Mode
     return quantized
 
 
-def _restore_layers(quantized: ir.Model, model: ir.Model, node_names: Collection[str]) -> ir.Model:
-    """Return a copy of `quantized` in which the named convolutions are those of `model` again."""
-    quantized = quantized.clone()
+def _restore_layers(quantized: ir.Model, model: ir.Model, names: Sequence[str], selectable: bool = False) -> ir.Model:
+    """Return a copy of `quantized` in which the convolutions `names` are those of `model` again.
+
+    If `selectable`, a new input gives the index in `names` of one whose activations are still quantised.
+    """
+    quantized, index = quantized.clone(), ir.val(_LAYER_INDEX, ir.DataType.INT64, [])
+    quantized.graph.inputs.extend([index] if selectable else [])
     weights = {node.name: get_constant(node.inputs[1]) for node in list_nodes(model.graph, "Conv")}
     for node in list_nodes(quantized.graph, "Conv"):
-        if node.name in node_names and (weight := weights[node.name]) is not None:
-            _bypass_quantization(get_operands(node)[0])
-            _bypass_output_quantization(node)
+        if node.name in names and (weight := weights[node.name]) is not None:
+            position = np.array(names.index(node.name))
+            condition = Editor(quantized.graph[0]).add_node("Equal", index, position) if selectable else None
+            _bypass_quantization(get_operands(node)[0], condition)
+            _bypass_output_quantization(node, condition)
             Editor(node).set_input(1, weight)
     remove_dead_code(quantized)
     common.RemoveUnusedOpsetsPass()(quantized)
     return quantized
 
 
-def lower_to_int8(
-    model: ir.Model, samples: Sequence[Tensors], last_fp32_count: int = 0
-) -> tuple[ir.Model, dict[str, str]]:
-    """Return the simplified FP32 `model` in INT8, and the sensitive convolutions that stay in FP32, with the reason.
+def generate_int8_models(model: ir.Model, samples: Sequence[Tensors]) -> Iterator[tuple[ir.Model, list[str]]]:
+    """Yield the simplified FP32 `model` in INT8, with the names of the convolutions that stay in FP32.
 
-    Ranges come from all of `samples`, and sensitivity from the first 12. The last `last_fp32_count` convolutions count
-    as sensitive.
+    Each further model keeps more of them. Ranges come from all of `samples`, and errors from the last 24.
 
     Raises:
         InputError: No convolution can be quantised within the error bound.
@@ -148,17 +157,31 @@ def lower_to_int8(
     for node in _list_candidates(model.graph):
         shuffle_channels_last(node)
     remove_dead_code(model)
-    quantized = _quantize_candidates(model, samples)
-    search_samples = samples[:_SEARCH_SAMPLE_COUNT]
-    expected = list(map(GraphRunner(model, optimize=True), search_samples))
+    quantized, samples = _quantize_candidates(model, samples), samples[-_MEASURED_SAMPLE_COUNT:]
+    expected = list(map(GraphRunner(model, optimize=True), samples))
+    errors = measure_errors(GraphRunner(quantized, optimize=True), samples, expected, rms=True)
+    worst = np.argsort(errors)[-_SEARCH_SAMPLE_COUNT:].tolist()
 
-    def measure_error(lowered: Sequence[str]) -> float:
-        run = GraphRunner(_restore_layers(quantized, model, set(names) - set(lowered)), optimize=True)
-        errors = compute_relative_errors(list(map(run, search_samples)), expected, rms=True)
-        return float(np.sqrt(np.square(errors).mean()))
+    @cache
+    def rank_layers() -> list[str]:
+        """By each one's own error in the output. Those are independent, so their squares add up."""
+        run = GraphRunner(_restore_layers(quantized, model, names, selectable=True), optimize=True)
+        selections = ([x | {_LAYER_INDEX: np.array(index)} for x in samples] for index in range(len(names)))
+        layer_errors = [np.linalg.norm(measure_errors(run, x, expected, worst, rms=True)) for x in selections]
+        return [names[index] for index in np.argsort(layer_errors)[::-1]]
 
-    searched = names[: max(len(names) - last_fp32_count, 0)]
-    sensitive = select_sensitive_nodes(searched, measure_error, _TARGET_ERROR) + names[len(searched) :]
-    if len(sensitive) == len(names):
-        raise InputError("every convolution of the graph loses too much accuracy in INT8: use fp16")
-    return _restore_layers(quantized, model, sensitive), dict.fromkeys(sensitive, "accuracy")
+    @cache
+    def measure_error(fp32_count: int) -> float:
+        run = GraphRunner(_restore_layers(quantized, model, rank_layers()[:fp32_count]), optimize=True)
+        return max(measure_errors(run, samples, expected, worst, rms=True))
+
+    count = -1
+    for target in _TARGET_ERRORS:
+        if count < 0 and max(errors) <= target:
+            count = 0
+        else:
+            count = bisect_left(range(len(names)), -target, count + 1, key=lambda x: -measure_error(x))
+        if count == len(names):
+            raise InputError("every convolution of the graph loses too much accuracy in INT8: use fp16")
+        sensitive = rank_layers()[:count] if count else []
+        yield _restore_layers(quantized, model, sensitive), sensitive
