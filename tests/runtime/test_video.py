@@ -21,6 +21,11 @@ HOLE = MASK > 0
 
 
 @pytest.fixture
+def scene(scene_edge):
+    return scene_edge
+
+
+@pytest.fixture
 def video(scene):
     return VideoInpainter(scene)
 
@@ -71,6 +76,37 @@ def test_distant_holes_follow_their_own_motion(video, scene):
     result = fill_last(video, frames, np.hstack([MASK, MASK]))
     for mask in (np.hstack([MASK, MASK * 0]), np.hstack([MASK * 0, MASK])):
         assert measure_gain(scene, result, frames[-1], mask) > 6
+
+
+def test_two_depth_layers_keep_their_own_motion(video):
+    far, near = (render_sample_clip([(x * i, 0) for i in range(16)], name) for x, name in ((2, "cat"), (4.5, "coffee")))
+    frames, mask = [np.vstack([a[:64], b[64:]]) for a, b in zip(far, near, strict=True)], make_logo_mask(81, 34, 24, 60)
+    result = fill_last(video, frames, mask)
+    for rows in (np.s_[34:46], np.s_[82:94]):
+        assert compute_psnr(result[rows, 81:105], frames[-1][rows, 81:105]) > 35
+
+
+def test_a_change_below_the_noise_level_is_followed(video):
+    """Each frame differs from the previous one by at most one gray level."""
+    waves = np.sin(np.arange(192) / 9)[None, :, None] * np.ones((128, 1, 3))
+    frames = [(128 + waves * (15 - index)).round().astype(np.uint8) for index in range(31)]
+    assert compute_psnr(fill_last(video, frames)[HOLE], frames[-1][HOLE]) > 38
+
+
+def test_a_dark_object_that_enters_the_hole_leaves_no_darker_blotch(video):
+    frames = [x // 4 + 150 for x in render_sample_clip([(0, 0)] * 16, "cat")]
+    for index, frame in enumerate(frames):
+        frame[40:85, 20 : 60 + 4 * index] = 50
+        assert video(frame, MASK)[HOLE].min() > 35
+
+
+def test_changing_subtitles_leave_no_ghost(video):
+    for index, frame in enumerate(render_sample_clip([(1.3 * index, 0) for index in range(9)], size=(480, 128))):
+        text = ("", "The first line of a wide subtitle", "And now other words follow it")[index // 3]
+        letters = cv2.putText(np.zeros_like(frame[..., 0]), text, (20, 100), cv2.FONT_HERSHEY_SIMPLEX, 0.9, 255, 2)
+        mask = cv2.dilate(letters, np.ones((3, 3))) > 0
+        result = video(cv2.copyTo(np.full_like(frame, (0, 255, 0)), letters, frame.copy()), mask)
+        assert not text or compute_psnr(result[mask], frame[mask]) > 33
 
 
 def test_a_still_scene_is_synthesised_once_and_does_not_flicker(video):

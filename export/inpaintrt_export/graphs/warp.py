@@ -2,7 +2,7 @@
 
 The state is [N,4,H,W]: the previous result in gray levels, and each pixel's confidence. Confidence is 0 for no content,
 1 for a fill and 2 for an observed pixel, and falls wherever motion fails to explain the known pixels nearby. Below 1,
-the current fill makes up the difference.
+the current fill is mixed in.
 
 The state lies up to half a pixel beside the frame, at the offset `phase`. So a translation moves it by whole pixels,
 and no blur accumulates.
@@ -36,18 +36,22 @@ _BLACK_LEVEL, _MAX_GAIN = 16.0, 1.5  # exposure is a gain on gray levels above -
 _MIN_CORRELATION, _NOISE_VARIANCE = 0.6, 4.0  # less is a cut; the variance makes two flat frames correlate
 _NOISE_LEVEL, _MIN_CONTRAST = 3.0, 2.0  # gray levels
 _OBSERVED_TOLERANCE = 0.15  # the mismatch that costs an observed pixel nothing, since compression errs at any edge
-_MISMATCH_RATE = 4.0  # confidence lost in a frame whose error equals the contrast
-_DISAGREEMENT_RATE, _MIN_DISAGREEMENT = 1.0, 0.03
+_MISMATCH_RATE = 2.0  # confidence lost in a frame whose error equals the contrast
+# Drift is the mean residual of many pixels, so it shows a slow change that noise hides in each of them.
+_DRIFT_RATE, _DRIFT_PER_NOISE, _MIN_DRIFT_CONTRAST = 7.0, 0.18, 4.0
+_OBSERVED_LOSS_FACTOR = 0.2  # a displaced observation is still better than a fill
+_MIN_DISAGREEMENT = 0.03
 # A frame takes no fill while the hole's mean deficit of confidence, and its fraction without any, are within these.
-_MAX_MEAN_DEFICIT, _MAX_EMPTY_FRACTION, _EMPTY_CONFIDENCE = 0.2, 0.01, 0.1
+_MAX_MEAN_DEFICIT, _MAX_EMPTY_FRACTION, _EMPTY_CONFIDENCE = 0.35, 0.05, 0.1
+_FILL_PER_DEFICIT = 1.7  # more than 1, or the average of the fills would lag a changing scene
 
 
 def _shift_subpixel(planes: Tensor, offset: Tensor) -> Tensor:
     """Sample each pixel at the (x, y) `offset`, of at most one pixel, by quadratic interpolation."""
     for axis, part in zip((3, 2), offset.chunk(2, 1), strict=True):
         before, after = _get_neighbors(planes, axis)
-        half, square = part * 0.5, part * part
-        planes = planes * (1 - square) + after * (square * 0.5 + half) + before * (square * 0.5 - half)
+        weight = (part + 1) * part * 0.5
+        planes = planes * (1 - part * part) + after * weight + before * (weight - part)
     return planes
 
 
@@ -65,7 +69,7 @@ def _warp_state(state: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
     colors, confidence = F.grid_sample(state, clamped.permute(0, 2, 3, 1), align_corners=False).split([3, 1], 1)
     fraction = flow - flow.floor()
     for axis, blur in zip((3, 2), (fraction * (1 - fraction)).chunk(2, 1), strict=True):
-        colors = colors + (colors - torch.add(*_get_neighbors(colors, axis)) * 0.5) * blur
+        colors = colors * (1 + blur) - torch.add(*_get_neighbors(colors, axis)) * (blur * 0.5)
     return colors, confidence * torch.mul(*(points.abs() < 1).float().chunk(2, 1))
 
 
@@ -78,7 +82,7 @@ def _upsample_cells(cells: Tensor, reference: Tensor) -> Tensor:
     return crop_like(upsample(cells, _CELL_SIZE), reference)
 
 
-def _mix(first: Tensor, second: Tensor | float, weight: Tensor) -> Tensor:
+def _mix(first: Tensor | float, second: Tensor | float, weight: Tensor) -> Tensor:
     """Exact at weights of 0 and 1, and faster than `torch.where` on a CPU."""
     return first * (1 - weight) + second * weight
 
@@ -97,12 +101,6 @@ def _interpolate_cells(sums: Tensor, weights: Tensor) -> Tensor:
         level = levels.pop()
         total = level + resize(total, level.shape[2:]) * _LEVEL_WEIGHT
     return total[:, :-1] / total[:, -1:].clamp(min=1e-12)
-
-
-def _blur_cells(planes: Tensor, weights: Tensor, size: int) -> Tensor:
-    """The weighted mean of `size` by `size` cells, at each pixel."""
-    sums = box_blur(_pool_cells(torch.cat([planes * weights, weights], 1)), size)
-    return _upsample_cells(sums[:, :-1] / sums[:, -1:].clamp(min=1e-6), planes)
 
 
 def _estimate_gain(current: Tensor, previous: Tensor, coverage: Tensor) -> Tensor:
@@ -126,13 +124,22 @@ def _detect_continuity(current: Tensor, previous: Tensor, coverage: Tensor) -> T
     return ((covariance > _MIN_CORRELATION * (first_variance * second_variance).sqrt()) & (total > 1e-9)).float()
 
 
-def _measure_mismatch(frame: Tensor, residual: Tensor, known: Tensor, evidence: Tensor, is_near: Tensor) -> Tensor:
-    """For each cell, the error of the known pixels in the cells `is_near` over their contrast, which a fill misses."""
-    luma = to_luma(frame)
-    errors = to_luma(residual.abs()) * evidence, (luma - _blur_cells(luma, known, 7)).abs() * evidence, evidence
-    sums, weights = box_blur(_pool_cells(torch.cat(errors, 1)) * is_near).split([2, 1], 1)
-    error, contrast = _interpolate_cells(sums, weights).chunk(2, 1)
-    return (error - _NOISE_LEVEL).clamp(min=0) / (contrast + _MIN_CONTRAST)
+def _measure_error(luma: Tensor, residual: Tensor, evidence: Tensor, is_near: Tensor) -> tuple[Tensor, ...]:
+    """For each cell: the error of the known pixels in the cells `is_near`, and their contrast, which a fill misses."""
+    weighted = luma * evidence
+    terms = residual.abs().mean(1, keepdim=True) * evidence, weighted, weighted * luma, evidence
+    error, total, squares, weight = box_blur(_pool_cells(torch.cat(terms, 1))).chunk(4, 1)
+    contrast = (squares * weight - total * total).relu().sqrt()
+    return _interpolate_cells(torch.cat([error, contrast], 1) * is_near, weight * is_near).chunk(2, 1)
+
+
+def _compute_loss(error: Tensor, contrast: Tensor, drift: Tensor, disagreement: Tensor, is_observed: Tensor) -> Tensor:
+    """The confidence that each cell loses. `disagreement` is on the motion grid."""
+    mismatch = ((error - _NOISE_LEVEL).relu() / (contrast + _MIN_CONTRAST) - is_observed * _OBSERVED_TOLERANCE).relu()
+    drift = (box_blur(drift).abs().mean(1, keepdim=True) - error.clamp(max=_NOISE_LEVEL) * _DRIFT_PER_NOISE).relu()
+    loss = mismatch * _MISMATCH_RATE + drift * _DRIFT_RATE / (contrast + _MIN_DRIFT_CONTRAST)
+    loss = loss + resize((disagreement - _MIN_DISAGREEMENT).relu(), loss.shape[2:])
+    return loss * _mix(1.0, _OBSERVED_LOSS_FACTOR, is_observed)
 
 
 class WarpStage(nn.Module):
@@ -166,18 +173,18 @@ class WarpStage(nn.Module):
         is_fill = (_pool_cells(observed * hole) < 0.05).float()
         correction = _upsample_cells(means[:, :3] + means[:, 3:] * is_fill + offset, hole)
 
-        mismatch = _measure_mismatch(frame, residual, known, evidence, dilate(is_adjacent, 1))
-        mismatch = (mismatch - (_pool_cells(observed) * 4).clamp(max=1) * _OBSERVED_TOLERANCE).clamp(min=0)
-        loss = resize((disagreement - _MIN_DISAGREEMENT).clamp(min=0) * _DISAGREEMENT_RATE, mismatch.shape[2:])
-        confidence = (confidence - _upsample_cells(loss + mismatch * _MISMATCH_RATE, hole)).clamp(min=0) * continuity
+        error, contrast = _measure_error(to_luma(frame), residual, evidence, is_adjacent)
+        loss = _compute_loss(error, contrast, means[:, :3], disagreement, (_pool_cells(observed) * 4).clamp(max=1))
+        confidence = (confidence - _upsample_cells(loss, hole)).relu() * continuity
         deficit = (1 - confidence).clamp(min=0) * hole
         empty_area = _average((deficit > 1 - _EMPTY_CONFIDENCE).float())
         needs_fill = (_average(deficit) > area * _MAX_MEAN_DEFICIT) | (empty_area > area * _MAX_EMPTY_FRACTION)
-        fill_weight = deficit * needs_fill.float()
+        deficit = deficit * needs_fill.float()
+        fill_weight = (deficit * _FILL_PER_DEFICIT).clamp(max=1)
 
         # The rest of the margin may hold the object's color too, so it keeps what was observed earlier.
         is_retained = hole + (grown - hole) * (confidence > _MARGIN_CONFIDENCE).float()
-        confidence = _mix(confidence + fill_weight, OBSERVED - dilate(hole, 1) * _BORDER_PENALTY, 1 - is_retained)
+        confidence = _mix(confidence + deficit, OBSERVED - dilate(hole, 1) * _BORDER_PENALTY, 1 - is_retained)
         warped_state = torch.cat([colors + correction, confidence], 1)
         stale_mask = 1 - is_retained + (fill_weight > 0.01).float()
         return prediction + correction, fill_weight, warped_state, stale_mask, hole - original, phase * continuity
@@ -201,6 +208,8 @@ class MergeStage(nn.Module):
         hole, planes = to_hole(mask), to_planes(fill)
         weight = 1 - hole + fill_weight * hole
         output = _mix(prediction, planes, weight)
-        clean = _mix(output, _blur_cells(output, 1 - fringe_mask, 3), fringe_mask)  # without the object's color
+        clean = output * (1 - fringe_mask)  # the fringe has the object's color, so it takes that of the cells around it
+        sums, weights = (box_blur(_pool_cells(x)) for x in (clean, 1 - fringe_mask))
+        clean = clean + _upsample_cells(sums / weights.clamp(min=1e-6), clean) * fringe_mask
         colors = _mix(warped_state[:, :3], _shift_subpixel(clean, -phase), stale_mask)
         return to_pixels(output), torch.cat([colors, warped_state[:, 3:]], 1)

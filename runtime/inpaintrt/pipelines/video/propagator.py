@@ -14,6 +14,8 @@ from inpaintrt.pipelines.video.cuts import is_scene_cut, make_thumbnail
 from inpaintrt.pipelines.video.regions import WINDOW_MARGIN, find_regions, make_window, move_window
 from inpaintrt.pipelines.video.state import MIN_OBSERVED_CONFIDENCE, WindowState, assemble_state, intersect_windows
 
+_MIN_SEGMENT_WIDTH = 320
+
 
 @dataclass(frozen=True)
 class _Frame:
@@ -72,17 +74,20 @@ class Propagator:
         return self._sessions.get_stage(name, None, **axes)(image=image, mask=mask, **inputs)
 
     def _estimate_motion(self, region: Window, window: Window, frame: _Frame, previous: _Frame) -> Array:
-        """Return the motion grid of `window`, which the stage estimates on a larger one."""
-        context = self._make_window(region, MOTION_CONTEXT, frame)
-        state = assemble_state(context, previous.pixels, previous.hole_mask)
-        grid = self._run_stage("motion", context, frame, state=state[None])["motion"][0]
-        steps = (np.arange(MOTION_GRID_SIZE, dtype=np.float32) + 0.5) / MOTION_GRID_SIZE
-        rows, columns = (
-            (a.start - b.start + steps * (a.stop - a.start)) * MOTION_GRID_SIZE / (b.stop - b.start) - 0.5
-            for a, b in zip(window, context, strict=True)
-        )
-        x, y = np.meshgrid(columns, rows)
-        return np.stack([cv2.remap(plane, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for plane in grid])
+        """Return the motion grid of `window`. A wide region is estimated in segments, which need less downscaling."""
+        width, height = get_window_size(region)
+        count = min(max(width // max(_MIN_SEGMENT_WIDTH, 3 * height), 1), MOTION_GRID_SIZE)
+        bounds = np.linspace(region[1].start, region[1].stop, count + 1, dtype=int).tolist()
+        steps, parts = (np.arange(MOTION_GRID_SIZE, dtype=np.float32) + 0.5) / MOTION_GRID_SIZE, []
+        rows, columns = (span.start + steps * (span.stop - span.start) for span in window)
+        for start, stop, nodes in zip(bounds, bounds[1:], np.array_split(columns, count), strict=False):
+            context = self._make_window((region[0], slice(start, stop)), MOTION_CONTEXT, frame)
+            state = assemble_state(context, previous.pixels, previous.hole_mask)
+            grid = cv2.merge(list(self._run_stage("motion", context, frame, state=state[None])["motion"][0]))
+            spans = zip((nodes, rows), context[::-1], strict=True)
+            x, y = np.meshgrid(*((a - b.start) * MOTION_GRID_SIZE / (b.stop - b.start) - 0.5 for a, b in spans))
+            parts.append(cv2.remap(grid, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
+        return np.hstack(parts).transpose(2, 0, 1).copy()
 
     def _propagate_region(self, region: Window, window: Window, frame: _Frame, previous: _Frame | None) -> Tensors:
         """The state is cropped where the window's content was, so that fast motion needs no wider margin."""
