@@ -44,8 +44,8 @@ def test_a_rewrite_computes_the_same(name, shape):
     ("stride", "make_layers", "rewritten_type"),
     [
         (2, lambda: [make_conv(5, 3)], CellConv),
-        (1, lambda: [make_conv(5, 3)], nn.Conv2d),
-        (2, lambda: [nn.AvgPool2d(2), make_conv(5, 3)], nn.Conv2d),
+        (1, lambda: [make_conv(5, 3)], CellConv),
+        (2, lambda: [nn.AvgPool2d(2), make_conv(5, 3)], CellConv),
         (2, lambda: [make_conv(5, 3, dilation=2)], nn.Conv2d),
         (2, lambda: [nn.Conv2d(5, 3, 3)], nn.Conv2d),
         (2, lambda: [nn.Conv2d(5, 3, 3, padding=1, padding_mode="reflect")], nn.Conv2d),
