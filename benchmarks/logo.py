@@ -47,7 +47,7 @@ def _encode_clip(source: Path, logo: Path | None, output: Path) -> Path:
     return output
 
 
-def _score_clip(path: Path, targets: list[Array], logo: Image.Image, inpaint: Inpainter) -> tuple[dict, Array]:  # type: ignore[type-arg]
+def _score_clip(path: Path, targets: list[Array], logo: Image.Image, inpaint: Inpainter) -> tuple[object, Array]:
     """Return the scores, and a row of views: the input, the found mask, then each method."""
     frames = _read_scored_frames(path)
     exact, rectangle, box = np.zeros((3, *frames[0].shape[:2]), np.uint8)

@@ -6,6 +6,7 @@ import pytest
 
 from inpaintrt import InputError, find_logo, logo
 from tests.overlays import LOGO_REGION, draw_logo_alpha, overlay_logo, render_pan
+from tests.video import render_sample_clip
 
 PAN, ALPHA = render_pan(), draw_logo_alpha()
 
@@ -71,6 +72,14 @@ def test_a_still_camera_needs_a_region_and_the_logo_is_then_covered(name, opacit
     mask, (left, top, right, bottom) = find_logo(frames, LOGO_REGION), LOGO_REGION
     assert mask[ALPHA > 128].all()
     assert np.count_nonzero(mask) == np.count_nonzero(mask[top:bottom, left:right])
+
+
+def test_the_edges_of_a_scene_that_only_vibrates_are_not_taken_for_part_of_the_logo():
+    """As from a camera in a car, the exposure changes too, so that no pixel is constant."""
+    frames = render_sample_clip(np.random.default_rng(0).normal(0, 0.7, (16, 2)))
+    frames = [cv2.convertScaleAbs(cv2.blur(frame, (3, 3)), beta=index % 2 * 16) for index, frame in enumerate(frames)]
+    with pytest.raises(InputError, match="moves too little"):
+        find_logo(overlay_logo(frames))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from inpaintrt.errors import InputError
 
 # The flag for each parameter that a library error may name.
 FLAG_BY_PARAMETER = {
-    **{name: f"--{name}" for name in ("backend", "grow", "hole", "logo", "model", "reference", "region", "text")},
+    **{name: f"--{name}" for name in ("backend", "grow", "hole", "model", "reference", "region")},
     **{name: f"--{name}".replace("_", "-") for name in ("codec", "crf", "frame_rate", "lossless", "save_mask")},
     **{name: f"--{name}" for name in ("calibration", "frame", "mask", "precision", "source")},
     **{"points": "--point", "boxes": "--box", "exclude": "--exclude", "tile_count": "--tiles"},

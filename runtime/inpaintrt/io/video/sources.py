@@ -181,7 +181,7 @@ class ContainerSource:
         stride = max(round(min(interval, _MAX_SAMPLE_INTERVAL_SECONDS) * self.frame_rate), 1)
         with closing(self._reopen()) as copy:
             container, stream = copy.container, copy.stream
-            stream.codec_context.options = self._decoder_options
+            stream.codec_context.options = {**self._decoder_options}
             offsets_by_keyframe = defaultdict(list)
             for index in range(count):
                 with suppress(av.FFmpegError, StopIteration):  # `read_items` reports any damage

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from types import EllipsisType
 
 import cv2
 import numpy as np
@@ -19,9 +20,10 @@ _MIN_FULL_FRACTION = 0.4  # of a logo's edges: a few still shots agree by chance
 _MIN_EVIDENCE, _MIN_CENTRAL_EVIDENCE = 10, 50  # edge pixels for each pixel of `FrameStatistics.radius`
 _MAX_SPECK_AREA = 12  # in the same unit
 _MIN_EIGENVALUE_RATIO = 0.15
-_NOISE_LEVELS, _MIN_SHARPNESS, _BLACK_LEVEL = 2, 6, 20
-_MIN_CHANGING_FRACTION, _MAX_EDGE_FRACTION = 0.5, 0.05  # of the pixels, if the camera moves
-_MAX_STILL_REGION_FRACTION = 0.2  # of the frame, for a region that counts as drawn around a logo
+_NOISE_LEVELS, _MIN_SHARPNESS, _BLACK_LEVEL = 2, 4, 20
+_MIN_CHANGING_FRACTION, _MAX_SCENE_LEVEL, _MAX_MOVING_LEVEL = 0.5, 0.85, 0.6  # if the camera moves
+_MAX_EDGE_FRACTION = 0.05  # of the pixels around a region, if the scene there is plain or moves
+_MAX_LOGO_FRACTION = 0.2  # of the frame; a larger region does not locate a logo
 
 
 def find_logo_hole(statistics: FrameStatistics, region: Window | None) -> Array:
@@ -29,7 +31,7 @@ def find_logo_hole(statistics: FrameStatistics, region: Window | None) -> Array:
     is_edge = (statistics.persistence > _MIN_PERSISTENCE) & (statistics.sharpness > _MIN_SHARPNESS)
     hole_mask, is_searched = np.zeros(is_edge.shape, np.uint8), np.zeros(is_edge.shape, bool)
     is_searched[region or ...] = True
-    is_located = is_searched.mean() <= _MAX_STILL_REGION_FRACTION
+    is_located = is_searched.mean() <= _MAX_LOGO_FRACTION
     is_scene = np.full(is_edge.shape, not is_located)
     if region and is_located:
         is_scene[expand_window(region, min(get_window_size(region)) // 2 + 4, is_edge.shape)] = True
@@ -37,23 +39,26 @@ def find_logo_hole(statistics: FrameStatistics, region: Window | None) -> Array:
         if is_edge[is_scene].mean() > _MAX_EDGE_FRACTION:
             return _fill_region(hole_mask, region, find_shape_in_texture(statistics, region, is_scene))
 
-    scene_level = float(np.percentile(statistics.persistence[is_scene], 97))
+    scene_level = _measure_level(statistics, is_scene)
     stands_out = statistics.persistence > min(scene_level + 0.2, _FULL_PERSISTENCE)
     logos = list(_iterate_logos(statistics, (is_edge & stands_out & is_searched).view(np.uint8), scene_level))
     if region and is_located and not logos and is_edge[region].any():
         return _fill_region(hole_mask, region, None)
-    if not is_located and is_edge[is_searched].any():
-        is_still = np.mean(statistics.deviation[is_searched] > 2 * _NOISE_LEVELS) < _MIN_CHANGING_FRACTION
-        if is_still or is_edge.mean() > _MAX_EDGE_FRACTION or any(_is_still(statistics, x) for x, _ in logos):
-            raise InputError(
-                "the scene moves too little to tell a logo from it: give a `region` that closely surrounds the logo"
-            )
+    for window, edges in logos:
+        hole_mask[window] |= find_shape(statistics, window, edges)
+    if not is_located and is_edge[is_searched].any() and _is_ambiguous(statistics, is_searched, hole_mask, logos):
+        raise InputError(
+            "the scene moves too little to tell a logo from it: give a `region` that closely surrounds the logo"
+        )
     if not logos:
         advice = "pass a mask instead" if is_located else "give a `region` that closely surrounds it, or a mask"
         raise InputError(f"no logo was found that stays in place in nearly all frames: if there is one, {advice}")
-    for window, edges in logos:
-        hole_mask[window] |= find_shape(statistics, window, edges)
     return hole_mask
+
+
+def _measure_level(statistics: FrameStatistics, is_included: Array | EllipsisType) -> float:
+    """Return the persistence that the edges among these pixels reach."""
+    return float(np.percentile(statistics.persistence[is_included], 97))
 
 
 def _fill_region(hole_mask: Array, region: Window, shape: Array | None) -> Array:
@@ -70,7 +75,7 @@ def _iterate_logos(statistics: FrameStatistics, edges: Array, scene_level: float
     """
     if scene_level > _MIN_PERSISTENCE / 2:  # chance agreement gives specks, and a logo gives contours
         _, labels, boxes, _ = cv2.connectedComponentsWithStats(edges)
-        edges = edges & (boxes[:, cv2.CC_STAT_AREA] > _MAX_SPECK_AREA * statistics.radius)[labels]
+        edges = edges & (boxes[:, cv2.CC_STAT_AREA] > _MAX_SPECK_AREA * statistics.radius)[labels.astype(np.intp)]
     _, labels, boxes, centers = cv2.connectedComponentsWithStats(dilate_hole(edges, 2 * statistics.radius))
     for label, (left, top, width, height, _) in enumerate(boxes[1:], 1):
         window = expand_window(np.s_[top : top + height, left : left + width], max(width, height) // 2, edges.shape)
@@ -93,7 +98,17 @@ def _measure_evidence(gradients: Array, group: Array) -> float:
     return float(smallest * (smallest > _MIN_EIGENVALUE_RATIO * largest))
 
 
-def _is_still(statistics: FrameStatistics, window: Window) -> bool:
-    """Whether most of the border of `window` never changes, and is not a black bar."""
-    is_constant = get_border(statistics.deviation[window]) < _NOISE_LEVELS
-    return bool(np.mean(is_constant & (get_border(statistics.mean[window]).max(1) > _BLACK_LEVEL)) > 0.5)
+def _is_ambiguous(
+    statistics: FrameStatistics, is_searched: Array, hole_mask: Array, logos: list[tuple[Window, Array]]
+) -> bool:
+    """Whether the scene is still: in most of its pixels, in many of its edges, or around one of `logos`."""
+    is_constant = (statistics.deviation < _NOISE_LEVELS) & (statistics.mean.max(2) > _BLACK_LEVEL)  # not a black bar
+    return bool(
+        np.mean(statistics.deviation[is_searched] > 2 * _NOISE_LEVELS) < _MIN_CHANGING_FRACTION
+        or hole_mask.mean() > _MAX_LOGO_FRACTION
+        or (  # so many edges persist that, unless the rest clearly moves, the logos may include the scene's
+            _measure_level(statistics, ...) > _MAX_SCENE_LEVEL
+            and _measure_level(statistics, hole_mask == 0) > _MAX_MOVING_LEVEL
+        )
+        or any(get_border(is_constant[window]).mean() > 0.5 for window, _ in logos)
+    )

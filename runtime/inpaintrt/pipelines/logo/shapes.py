@@ -16,7 +16,7 @@ _MIN_SPAN_FRACTION, _MIN_SHARP_OUTLINE_FRACTION = 0.6, 0.7
 
 def find_shape(statistics: FrameStatistics, window: Window, edges: Array) -> Array:
     """Complete the strong `edges` of a logo in `window`, over a scene that moves or is plain."""
-    edges = edges | _find_faint_edges(statistics, window, edges)
+    edges = cv2.max(edges, _find_faint_edges(statistics, window, edges))
     hull = dilate_hole(cv2.fillConvexPoly(np.zeros_like(edges), cv2.convexHull(cv2.findNonZero(edges)), (1,)), 1)
     # The interior has another mean than its surroundings predict, or varies less.
     mean, deviation = statistics.mean[window].astype(np.uint8), statistics.deviation[window].astype(np.uint8)
@@ -39,7 +39,7 @@ def _find_faint_edges(statistics: FrameStatistics, window: Window, edges: Array)
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(dilate_hole(is_faint.view(np.uint8), 1))
     is_kept = boxes[:, cv2.CC_STAT_AREA] > _MIN_PART_FRACTION * cv2.countNonZero(edges)
     is_kept[get_border(labels)] = False
-    return np.asarray(is_faint & (is_kept[labels] | ~is_scene), np.uint8)
+    return np.asarray(is_faint & (is_kept[labels.astype(np.intp)] | ~is_scene), np.uint8)
 
 
 def find_shape_in_texture(statistics: FrameStatistics, region: Window, is_scene: Array) -> Array | None:
@@ -52,7 +52,7 @@ def find_shape_in_texture(statistics: FrameStatistics, region: Window, is_scene:
     for offset in np.ndindex(3, 3, 3):
         is_common[tuple((colors + offset).T)] = True
     is_sharp = statistics.sharpness[region] > np.percentile(statistics.sharpness[is_scene], 99)
-    is_unusual = is_sharp | ~is_common[tuple(cv2.split(levels[region] + 1))]
+    is_unusual = is_sharp | ~is_common[tuple(np.moveaxis(levels[region] + 1, 2, 0))]
     mask = _close_gaps(is_unusual.view(np.uint8), statistics.radius)
     contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     contours = [x for x in contours if len(x) > 8 * statistics.radius]
