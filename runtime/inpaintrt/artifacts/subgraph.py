@@ -16,7 +16,8 @@ _NODE_INPUT, _NODE_OUTPUT, _TENSOR_NAME = 1, 2, 8
 _CAST_TO_UINT8 = encode_field(4, b"Cast") + encode_field(5, encode_field(1, b"to") + b"\x18\x02\xa0\x01\x02")
 _UINT8_TYPE = encode_field(2, encode_field(1, b"\x08\x02"))
 VIEW_OPERATORS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")  # they change no value
-_Node, _Tensor = TypeVar("_Node"), TypeVar("_Tensor")
+_Node = TypeVar("_Node")
+_Tensor = TypeVar("_Tensor")
 
 
 def _list_fields(message: Message, number: int) -> list[memoryview]:
