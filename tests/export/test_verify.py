@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from inpaintrt import Inpainter, samples
 from inpaintrt.arrays import crop_center_square
 from inpaintrt.artifacts.bundles import SHIPPED_DIRECTORY, SHIPPED_GRAPHS, list_graphs
-from inpaintrt.artifacts.metadata import GraphInfo, read_info
+from inpaintrt.artifacts.metadata import GraphInfo, InputShape, read_info
 from inpaintrt.backends import registry
 from inpaintrt.io.decode import read_rgb
 from inpaintrt.io.files import compute_sha256
@@ -22,6 +22,7 @@ from inpaintrt_export.graphs.exportable import ExportableModel
 from inpaintrt_export.graphs.networks import load_exportables
 from inpaintrt_export.onnx_writer import serialize_onnx
 from inpaintrt_export.passes.graph.editing import Editor
+from inpaintrt_export.verification.cases import generate_sized_cases, load_photos
 from inpaintrt_export.verification.divergence import describe_divergence
 from inpaintrt_export.verification.runner import GraphRunner, parse_model
 from inpaintrt_train import checkpoint as checkpoints
@@ -57,6 +58,13 @@ def test_shipped_models_match_their_checkpoints(model, precision, backend, monke
         # TensorRT lists no operator on uint8 but Cast.
         nodes, uint8_inputs = onnx.load_from_string(graph).graph.node, {"image", "mask", "reference"}
         assert {node.op_type for node in nodes if uint8_inputs.intersection(node.input)} == {"Cast"}
+
+
+@pytest.mark.parametrize("size", [32, 64, 256])
+def test_every_case_has_hole_pixels_and_known_pixels(size):
+    shape = InputShape(1, size, size)
+    for name, case in generate_sized_cases(load_photos(None, False), size, shape, shape, True):
+        assert case["mask"].any() and not case["mask"].all(), name
 
 
 def test_each_weight_ships_once_as_onnx_and_once_as_a_checkpoint():

@@ -115,7 +115,8 @@ def generate_sized_cases(
     yield "one known pixel", make_case_with_hole(0, (13, 17))
     yield "one hole pixel", make_case_with_hole(1, (13, 17))
     yield "hole at the border", make_case_with_hole(0, np.s_[12:-12, 12:-12])
-    yield "small hole", make_case_with_hole(1, np.s_[30:70, 40:100])
+    top, left = min(30, max_shape.height // 2), min(40, max_shape.width // 2)  # or a tiny graph would get no hole
+    yield "small hole", make_case_with_hole(1, np.s_[top:70, left:100])
     if not fixed_size:
         yield "non-square", make_case(first, (1, 75, 150))
     yield "batch", make_case(first, (2, 96, 64))
