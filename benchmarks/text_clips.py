@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from inpaintrt.arrays import Array
@@ -31,7 +32,7 @@ PlayResX: {width}
 ScaledBorderAndShadow: yes
 [V4+ Styles]
 Format: Name, Fontname, Fontsize, PrimaryColour, OutlineColour, BorderStyle, Outline, Shadow, BackColour, Alignment
-Style: Default,{font},19,{style},&H40000000,2
+Style: Default,{font},{size},{style},&H40000000,2
 [Events]
 Format: Start, End, Style, MarginV, Text
 Dialogue: 0:00:00.20,0:00:01.08,Default,14,{0}
@@ -45,7 +46,7 @@ class SubtitledClip:
     path: Path  # H.264, with the subtitles
     frames: list[Array]  # as decoded from `path`
     clean_frames: list[Array]
-    masks: list[Array]  # the pixels that the subtitles visibly touch
+    masks: list[Array]  # where the subtitles are over 2% opaque
 
 
 def read_frames(path: Path, start: int = 0, count: int = FRAME_COUNT) -> list[Array]:
@@ -75,8 +76,9 @@ def burn_subtitles(frames: list[Array], script: str, font: str, style: str, path
         raise FileNotFoundError(f"the font {font} is not installed")
     height, width = frames[0].shape[:2]
     subtitles = path.with_suffix(".ass")
-    text = _SCRIPT.format(*LINES[script], width=288 * width // height, font=font, style=STYLES[style])
+    size = 38 if script == "arabic" else 19  # it is the line's height, of which Arabic letters take less
+    text = _SCRIPT.format(*LINES[script], size=size, width=288 * width // height, font=font, style=STYLES[style])
     subtitles.write_text(text, "utf-8")
-    gray = [np.full_like(frames[0], 128)] * len(frames)
-    masks = [(np.abs(x - np.int16(128)).max(2) > 4) * np.uint8(255) for x in filter_frames(gray, f"ass={subtitles}")]
+    renders = (filter_frames([np.full_like(frames[0], x)] * len(frames), f"ass={subtitles}") for x in (0, 255))
+    masks = [~cv2.inRange(cv2.absdiff(*pair), (250,) * 3, (255,) * 3) for pair in zip(*renders, strict=True)]
     return SubtitledClip(path, filter_frames(frames, f"ass={subtitles}", path), frames, masks)

@@ -7,9 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, resize, scale_window, to_rgb8
+from inpaintrt.arrays import Array, resize, scale_window, to_rgb8
 from inpaintrt.backends.registry import open_model
 from inpaintrt.errors import InputError
+from inpaintrt.io.regions import get_region_window
 from inpaintrt.pipelines.inputs import to_photo_pixels
 from inpaintrt.pipelines.text import tracking
 from inpaintrt.pipelines.text.segmentation import TextBlock, compute_logits, find_blocks
@@ -23,10 +24,7 @@ class _Search:
     def __init__(self, shape: tuple[int, ...], region: Sequence[int] | None, frame_height: int | None) -> None:
         self.shape, short_side = shape[:2], frame_height or min(shape[:2])
         self.factor, self.zoom = -(-short_side // _MAX_SHORT_SIDE), 2 if 2 * short_side <= _MAX_SHORT_SIDE else 1
-        x0, y0, x1, y1 = region or (0, 0, shape[1], shape[0])
-        self.window: Window = np.s_[max(y0, 0) : min(y1, shape[0]), max(x0, 0) : min(x1, shape[1])]
-        if any(span.stop <= span.start for span in self.window):
-            raise InputError(f"`region` {(x0, y0, x1, y1)} has no pixel in the {shape[1]}x{shape[0]} image")
+        self.window = get_region_window(region, shape)
 
     def resize_image(self, pixels: Array) -> Array:
         if pixels.shape[:2] != self.shape:
@@ -72,7 +70,7 @@ class TextFinder:
         """
         pixels = to_photo_pixels(image, "the image")
         search = _Search(pixels.shape, region, None)
-        return search.draw_mask(self._find_blocks(search.resize_image(pixels)))
+        return search.draw_mask([block for block in self._find_blocks(search.resize_image(pixels)) if block.is_certain])
 
     def find_in_frames(
         self, frames: Iterable[Any], region: Sequence[int] | None = None, frame_height: int | None = None

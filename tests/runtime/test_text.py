@@ -67,7 +67,7 @@ def test_only_the_region_is_marked(finder):
     mask = finder(image, (150, 40, 1000, 1000))
     assert not mask[:, :150].any() and mask[:, 150:][expected[:, 150:]].mean() > 250
     assert not finder(image, (0, 0, 320, 60)).any()
-    with pytest.raises(InputError, match="`region`"):
+    with pytest.raises(InputError, match="`region=400,0,500,50` has no pixel"):
         finder(image, (400, 0, 500, 50))
 
 

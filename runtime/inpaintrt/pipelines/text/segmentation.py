@@ -13,8 +13,9 @@ from inpaintrt.backends.shapes import pad_array, select_padded_shape
 
 _TILE_OVERLAP = 64  # pixels of context on each side of a tile
 _GROUPING_KERNEL = np.ones((7, 25), np.uint8)  # joins letters, accents and words
-_CONFIDENT_LOGIT, _MIN_CONFIDENT_AREA, _MIN_CONFIDENT_FRACTION = 3.0, 40, 0.3
-_MASK_LOGIT = -1.0
+_MIN_AREA = 80  # pixels of a block
+_MIN_CONFIDENCE, _CERTAIN_CONFIDENCE = 1.5, 3.2  # the upper quartile of a block's positive logits
+_MASK_LOGIT = -2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +24,12 @@ class TextBlock:
 
     window: Window
     logits: Array
+    is_certain: bool  # or else it needs evidence from other frames
 
     def paint(self, mask: Array, factor: int) -> None:
         """Mark the block with a margin in `mask`, which is `factor` times as large as the network's image."""
         logits = cv2.resize(self.logits, None, None, factor, factor, cv2.INTER_LINEAR)
-        kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * (factor // 2) + 1,) * 2)
+        kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * factor + 1,) * 2)
         part = mask[scale_window(self.window, factor)]
         part |= cv2.dilate(cv2.compare(logits, _MASK_LOGIT, cv2.CMP_GT), kernel)[: len(part), : part.shape[1]]  # type: ignore[call-overload]
 
@@ -52,14 +54,14 @@ def compute_logits(session: InferenceSession, rgb: Array) -> Array:
 
 
 def find_blocks(logits: Array) -> list[TextBlock]:
-    """Return the blocks of which the network is sure, each with its less certain strokes."""
+    """Return the likely blocks, each with its less certain strokes."""
     groups = cv2.dilate((logits > _MASK_LOGIT).view(np.uint8), _GROUPING_KERNEL)
     _, labels, statistics, _ = cv2.connectedComponentsWithStats(groups)
     blocks = []
     for label, (left, top, width, height, _) in enumerate(statistics[1:].tolist(), 1):
         window = np.s_[top : top + height, left : left + width]
         own_logits = np.where(labels[window] == label, logits[window], np.float32(-20))
-        confident_area, area = (np.count_nonzero(own_logits > x) for x in (_CONFIDENT_LOGIT, 0))
-        if confident_area >= max(_MIN_CONFIDENT_AREA, _MIN_CONFIDENT_FRACTION * area):
-            blocks.append(TextBlock(window, own_logits))
+        positive = own_logits[own_logits > 0]
+        if len(positive) >= _MIN_AREA and (confidence := np.quantile(positive, 0.75)) > _MIN_CONFIDENCE:
+            blocks.append(TextBlock(window, own_logits, confidence > _CERTAIN_CONFIDENCE))
     return blocks

@@ -15,6 +15,7 @@ _MIN_CORRELATION = 0.6  # at which a frame shows the same text
 _CELL_WIDTH = 12  # pixels, or about one letter
 _NOISE_ENERGY = 4.0  # in squared grey levels a pixel
 _FADE_SPAN, _MIN_FADE = 4, 0.05  # text is fading if its amplitude falls by this much within that many frames
+_MIN_INDEPENDENCE = 0.5  # the range of the difference between the correlations of text and of its context
 _MIN_DURATION = 3  # frames
 _MAX_SHIFT = 3  # pixels; text that moves further in a frame does not last _MIN_DURATION
 _MAX_UNCOVERED_AREA = 3  # pixels that the network may add to a block without making it new text
@@ -26,12 +27,20 @@ class Match(NamedTuple):
     amplitude: float  # its relative opacity
     correlation: float
     min_cell_correlation: float  # low if one letter has changed
+    context_correlation: float  # of the scene around it
 
 
 def _extract_detail(gray: Array, window: Window) -> Array:
     padded = expand_window(window, 2, gray.shape)
     detail: Array = gray[padded] - cv2.boxFilter(gray[padded], cv2.CV_32F, (5, 5))
     return detail[offset_window(window, padded)]
+
+
+def _correlate(first: Array, second: Array) -> float:
+    """Two flat images correlate fully."""
+    pairs = (first, second), (first, first), (second, second)
+    product, *energies = ((a * b).mean() + _NOISE_ENERGY for a, b in pairs)
+    return float(product / np.sqrt(energies[0] * energies[1]))
 
 
 def _sum_cells(values: Array) -> Array:
@@ -44,7 +53,10 @@ class Track:
     def __init__(self, block: TextBlock, frames: dict[int, Array]) -> None:
         self.block, self._origin = block, max(frames)
         self._mask = (block.logits > 0).astype(np.float32)
-        self._template = _extract_detail(frames[self._origin], block.window) * self._mask
+        self._context_mask = cv2.erode(1 - self._mask, np.ones((5, 5)))
+        detail = _extract_detail(frames[self._origin], block.window)
+        self._template, self._context = detail * self._mask, detail * self._context_mask
+        self._has_evidence = block.is_certain
         self._energies, self._noise = _sum_cells(self._template**2), _NOISE_ENERGY * _sum_cells(self._mask) + 1
         self._matches = {index: self._match_frame(gray) for index, gray in frames.items()}
         self.first = self.last_unchanged = self._origin
@@ -68,22 +80,27 @@ class Track:
     def has_ended(self, index: int) -> bool:
         return index > self.last_unchanged and not self._is_fading(index, 1)
 
-    def is_still(self, frames: dict[int, Array]) -> bool:
-        """Whether it stays in place, as an overlay does and lettering in a moving scene does not. Decided once."""
+    def is_overlay(self, frames: dict[int, Array]) -> bool:
+        """Whether it stays in place, as an overlay does and lettering in a moving scene does not."""
         if self._is_still is None:
             offsets = (sign * offset for offset in (2, 5, 10, LOOKAHEAD) for sign in (-1, 1))
             self._is_still = self._count_still_frames() >= min(_MIN_DURATION, len(frames)) and not any(
                 self._is_shifted(frames[index]) for x in offsets if (index := self._origin + x) in frames
             )
-        return self._is_still
+        if not self._has_evidence:  # an overlay appears in an unchanged scene, or stays in a changing one
+            differences = [match.correlation - match.context_correlation for match in self._matches.values()]
+            self._has_evidence = max(differences) - min(differences) > _MIN_INDEPENDENCE
+        return self._is_still and self._has_evidence
 
     def _match_frame(self, gray: Array) -> Match:
-        detail = _extract_detail(gray, self.block.window) * self._mask
+        detail = _extract_detail(gray, self.block.window)
+        detail, context = detail * self._mask, detail * self._context_mask
         products, energies = _sum_cells(detail * self._template), _sum_cells(detail**2) + self._noise
         cells = products / np.sqrt(energies * (self._energies + self._noise))
         total = self._energies.sum() + 1
         has_text = self._energies >= 0.5 * self._energies.mean()
-        return Match(products.sum() / total, products.sum() / np.sqrt(energies.sum() * total), cells[has_text].min())
+        correlation = products.sum() / np.sqrt(energies.sum() * total)
+        return Match(products.sum() / total, correlation, cells[has_text].min(), _correlate(context, self._context))
 
     def _count_still_frames(self) -> int:
         return sum(match.correlation > _MIN_CORRELATION for match in self._matches.values())
@@ -106,16 +123,17 @@ def track_blocks(images: Iterable[Array], find_blocks: Callable[[Array], list[Te
     tracks: list[Track] = []
 
     def add_tracks(index: int, image: Array) -> None:
-        covered = np.zeros(image.shape[:2], np.uint8)
-        for track in (track for track in tracks if track.last_unchanged == index):
-            track.block.paint(covered, 1)
         for block in find_blocks(image):
+            covered = np.zeros(image.shape[:2], np.uint8)
+            for track in tracks:
+                if track.last_unchanged == index and track.block.is_certain >= block.is_certain:
+                    track.block.paint(covered, 1)
             if np.count_nonzero((block.logits > 2) > covered[block.window]) > _MAX_UNCOVERED_AREA:
                 tracks.append(Track(block, frames))
 
     def select_blocks(index: int) -> list[TextBlock]:
         tracks[:] = [track for track in tracks if not track.has_ended(index)]
-        blocks = [track.block for track in tracks if track.first <= index and track.is_still(frames)]
+        blocks = [track.block for track in tracks if track.first <= index and track.is_overlay(frames)]
         frames.pop(index - _FADE_SPAN, None)
         return blocks
 
