@@ -41,6 +41,13 @@ def find_bounds(mask: Array) -> Window:
     return slice(top, top + height), slice(left, left + width)
 
 
+def correlate(first: Array, second: Array, noise_variance: float = 4.0) -> float:
+    """Return the correlation of two zero-mean signals in grey levels. `noise_variance` makes flat ones correlate."""
+    pairs = (first, second), (first, first), (second, second)
+    covariance, *variances = ((a * b).mean() + noise_variance for a, b in pairs)
+    return float(covariance / np.sqrt(variances[0] * variances[1]))
+
+
 def count_channels(pixels: Array) -> int:
     return 1 if pixels.ndim == 2 else int(pixels.shape[2])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Tensors
+from inpaintrt.arrays import Array, Tensors, resize
 from inpaintrt.artifacts.metadata import GraphInfo
 
 NON_FINITE = "non_finite"  # an extra output of a probed run: the count of non-finite values in the graph
@@ -83,9 +83,9 @@ class Comparison:
     def check_finished_image(self) -> Check:
         """The low frequencies must agree, and the high frequencies must be as strong."""
         hole = self._hole
-        sigma = _LOW_PASS_SIGMA * max(max(hole.shape) / self.info.working_size, 1)
+        scale = max(max(hole.shape) / self.info.working_size, 1)
         images = [outputs["output"].astype(np.float32) for outputs in (self.actual, self.expected)]
-        lows = [np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in batch]) for batch in images]
+        lows = [np.stack([_apply_low_pass(image, scale) for image in batch]) for batch in images]
         actual, expected = (float(np.abs(x - low)[hole].mean()) for x, low in zip(images, lows, strict=True))
         min_psnr = INT8_PERCEPTUAL_PSNR if self.info.precision == "int8" else PERCEPTUAL_PSNR
         is_close = _compute_psnr((lows[0] - lows[1])[hole]) >= min_psnr and (
@@ -116,6 +116,12 @@ class Comparison:
         else:
             worst = max(float(self._compute_errors(name).max()) for name in self.expected)
         return Check(graph, self.info.precision, self.runner, self.case, psnr, fraction, worst, non_finite, passed)
+
+
+def _apply_low_pass(image: Array, scale: float) -> Array:
+    """Blur at the network's resolution, which is `scale` times lower."""
+    small = resize(image, *(math.ceil(side / scale) for side in image.shape[1::-1]))
+    return resize(cv2.GaussianBlur(small, (0, 0), _LOW_PASS_SIGMA), *image.shape[1::-1])
 
 
 def _compute_psnr(errors: Array) -> float:

@@ -21,19 +21,19 @@ _MAX_SHORT_SIDE = 600  # pixels; a larger image is reduced by a whole factor, an
 class _Search:
     """The part and the scale at which images of one `shape` are searched."""
 
-    def __init__(self, shape: tuple[int, ...], region: Sequence[int] | None, frame_height: int | None) -> None:
-        self.shape, short_side = shape[:2], frame_height or min(shape[:2])
+    def __init__(self, shape: tuple[int, ...], region: Sequence[int] | None) -> None:
+        self.shape, short_side = shape[:2], min(shape[:2])
         self.factor, self.zoom = -(-short_side // _MAX_SHORT_SIDE), 2 if 2 * short_side <= _MAX_SHORT_SIDE else 1
         self.window = get_region_window(region, shape)
 
     def resize_image(self, pixels: Array) -> Array:
         if pixels.shape[:2] != self.shape:
             raise InputError(f"a frame is {list(pixels.shape[:2])}, but the first was {list(self.shape)}")
-        part = pixels[self.window]
+        part = to_rgb8(pixels[self.window])
         if any(padding := [-side % self.factor for side in part.shape[:2]]):
             part = cv2.copyMakeBorder(part, 0, padding[0], 0, padding[1], cv2.BORDER_REPLICATE)
         scale, interpolation = self.zoom / self.factor, cv2.INTER_LINEAR if self.zoom > 1 else cv2.INTER_AREA
-        return to_rgb8(cv2.resize(part, None, None, scale, scale, interpolation))
+        return cv2.resize(part, None, None, scale, scale, interpolation)
 
     def draw_mask(self, blocks: list[TextBlock]) -> Array:
         mask = np.zeros(np.multiply(self.shape, self.zoom), np.uint8)
@@ -69,18 +69,15 @@ class TextFinder:
             InputError: `image` is not one photo on the host, or `region` lies outside it.
         """
         pixels = to_photo_pixels(image, "the image")
-        search = _Search(pixels.shape, region, None)
+        search = _Search(pixels.shape, region)
         return search.draw_mask([block for block in self._find_blocks(search.resize_image(pixels)) if block.is_certain])
 
-    def find_in_frames(
-        self, frames: Iterable[Any], region: Sequence[int] | None = None, frame_height: int | None = None
-    ) -> Iterator[Array]:
+    def find_in_frames(self, frames: Iterable[Any], region: Sequence[int] | None = None) -> Iterator[Array]:
         """Yield a read-only mask for each frame, with the text that holds still. It reads LOOKAHEAD frames ahead.
 
         Args:
             frames: Images of one size, in order.
             region: Only (x0, y0, x1, y1) is searched.
-            frame_height: For frames that are already cropped, the shorter side of the whole frame.
 
         Raises:
             InputError: As for one image, or the frames differ in size.
@@ -90,7 +87,7 @@ class TextFinder:
         def resize_frame(frame: Any) -> Array:
             nonlocal search
             pixels = to_photo_pixels(frame, "a frame")
-            search = search or _Search(pixels.shape, region, frame_height)
+            search = search or _Search(pixels.shape, region)
             return search.resize_image(pixels)
 
         drawn_blocks = None

@@ -35,9 +35,9 @@ def make_pan(frame_count):
     return list(render_sample_clip([(1.5 * index, 0) for index in range(frame_count)], size=(320, 120)))
 
 
-def assert_matches(mask, expected):
-    """The mask covers the text, and lies within a tenth of a line's height of it."""
-    radius = max(len(mask) // 130, 3)
+def assert_matches(mask, expected, outline_width=0):
+    """The mask covers the text, and lies within a few pixels of it and of an outline of `outline_width`."""
+    radius = max(len(mask) // 130, 3) + outline_width
     near = cv2.dilate(expected.view(np.uint8), np.ones((2 * radius + 1,) * 2))
     assert mask[expected].mean() > 0.99 * 255
     assert np.count_nonzero(mask[near == 0]) < 0.03 * expected.sum()
@@ -50,7 +50,7 @@ def test_the_mask_follows_the_strokes(finder, name, scale, style):
     if style:
         photo = photo // 2
     image, expected = draw_text(photo, **{"text": FIRST} | style)
-    assert_matches(finder(image), expected)
+    assert_matches(finder(image), expected, len(image) // 130 if style else 0)  # a dark photo could hide an outline
     assert not finder(photo).any()
 
 

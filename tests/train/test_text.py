@@ -8,7 +8,7 @@ from inpaintrt_train.architectures.text.fonts import FontLibrary
 from inpaintrt_train.architectures.text.presets import EDGE
 from inpaintrt_train.data.dataset import DataSources
 from tests.helpers import assert_cli_error, assert_cli_success
-from tests.train.helpers import format_settings, read_loss_curves
+from tests.train.helpers import format_settings
 
 
 @pytest.fixture
@@ -22,11 +22,12 @@ def test_the_text_network_learns_and_exports(photos, fonts, tmp_path):
     settings = format_settings(size=32, batch_size=8, sample_reuse=1, widths=[8, 16], context_blocks=1)
     run, graph = tmp_path / "run", tmp_path / "text.onnx"
     assert_cli_success("train", "text", "--data", photos, "--fonts", fonts, "--out", run, "--steps", 60, *settings)
-    dice = read_loss_curves(run)["dice"]
-    assert dice[-1] < 0.9 * dice[0]
     assert_cli_success("export", run, "-o", graph, "--precision", "fp16")
+    held_out = dataset.create_datasets(DataSources([photos], fonts=fonts), EDGE.training_config)[1]
+    images, masks = (np.stack([held_out[index][name] for index in range(16)]) for name in ("image", "mask"))
     with TextFinder(graph, "cpu") as finder:
-        assert finder(np.zeros((30, 50), np.uint8)).shape == (30, 50)
+        logits = finder.model.main(image=images)["logits"]
+    assert logits[masks > 0].mean() > logits[masks == 0].mean() + 0.5
 
 
 def test_only_scripts_that_a_font_has_are_drawn(fonts):

@@ -14,8 +14,8 @@ from inpaintrt.backends.shapes import pad_array, select_padded_shape
 _TILE_OVERLAP = 64  # pixels of context on each side of a tile
 _GROUPING_KERNEL = np.ones((7, 25), np.uint8)  # joins letters, accents and words
 _MIN_AREA = 80  # pixels of a block
-_MIN_CONFIDENCE, _CERTAIN_CONFIDENCE = 1.5, 3.2  # the upper quartile of a block's positive logits
-_MASK_LOGIT = -2.0
+_MIN_CONFIDENCE, _CERTAIN_CONFIDENCE = 2.0, 3.0  # the upper quartile of a block's positive logits
+_MASK_LOGIT, _MASK_KERNEL = -2.0, np.ones((5, 5), np.uint8)  # a less likely pixel counts if a likely one is this near
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +55,13 @@ def compute_logits(session: InferenceSession, rgb: Array) -> Array:
 
 def find_blocks(logits: Array) -> list[TextBlock]:
     """Return the likely blocks, each with its less certain strokes."""
-    groups = cv2.dilate((logits > _MASK_LOGIT).view(np.uint8), _GROUPING_KERNEL)
+    near = cv2.dilate((logits > 0).view(np.uint8), _MASK_KERNEL)
+    groups = cv2.dilate(near, _GROUPING_KERNEL)
     _, labels, statistics, _ = cv2.connectedComponentsWithStats(groups)
     blocks = []
     for label, (left, top, width, height, _) in enumerate(statistics[1:].tolist(), 1):
         window = np.s_[top : top + height, left : left + width]
-        own_logits = np.where(labels[window] == label, logits[window], np.float32(-20))
+        own_logits = np.where((labels[window] == label) & near[window], logits[window], np.float32(-20))
         positive = own_logits[own_logits > 0]
         if len(positive) >= _MIN_AREA and (confidence := np.quantile(positive, 0.75)) > _MIN_CONFIDENCE:
             blocks.append(TextBlock(window, own_logits, confidence > _CERTAIN_CONFIDENCE))

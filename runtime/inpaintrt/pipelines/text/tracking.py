@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, Window, expand_window, offset_window
+from inpaintrt.arrays import Array, Window, correlate, expand_window, offset_window
 from inpaintrt.pipelines.text.segmentation import TextBlock
 
 LOOKAHEAD = 16  # frames
@@ -34,13 +34,6 @@ def _extract_detail(gray: Array, window: Window) -> Array:
     padded = expand_window(window, 2, gray.shape)
     detail: Array = gray[padded] - cv2.boxFilter(gray[padded], cv2.CV_32F, (5, 5))
     return detail[offset_window(window, padded)]
-
-
-def _correlate(first: Array, second: Array) -> float:
-    """Two flat images correlate fully."""
-    pairs = (first, second), (first, first), (second, second)
-    product, *energies = ((a * b).mean() + _NOISE_ENERGY for a, b in pairs)
-    return float(product / np.sqrt(energies[0] * energies[1]))
 
 
 def _sum_cells(values: Array) -> Array:
@@ -100,7 +93,7 @@ class Track:
         total = self._energies.sum() + 1
         has_text = self._energies >= 0.5 * self._energies.mean()
         correlation = products.sum() / np.sqrt(energies.sum() * total)
-        return Match(products.sum() / total, correlation, cells[has_text].min(), _correlate(context, self._context))
+        return Match(products.sum() / total, correlation, cells[has_text].min(), correlate(context, self._context))
 
     def _count_still_frames(self) -> int:
         return sum(match.correlation > _MIN_CORRELATION for match in self._matches.values())
@@ -128,7 +121,7 @@ def track_blocks(images: Iterable[Array], find_blocks: Callable[[Array], list[Te
             for track in tracks:
                 if track.last_unchanged == index and track.block.is_certain >= block.is_certain:
                     track.block.paint(covered, 1)
-            if np.count_nonzero((block.logits > 2) > covered[block.window]) > _MAX_UNCOVERED_AREA:
+            if np.count_nonzero((block.logits > 1) > covered[block.window]) > _MAX_UNCOVERED_AREA:
                 tracks.append(Track(block, frames))
 
     def select_blocks(index: int) -> list[TextBlock]:

@@ -5,13 +5,12 @@ import itertools
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, to_rgb8
+from inpaintrt.arrays import Array, correlate, to_rgb8
 
 _THUMBNAIL_SIZE, _OVERSAMPLING = (32, 18), 4
 _MIN_CORRELATION, _MIN_SHIFTED_CORRELATION = 0.75, 0.85
 _MAX_SHIFT = 4  # cells, in a fast pan
 _BAR_LEVEL = 4  # a cell that is darker than this in both frames may be a letterbox bar
-_NOISE_VARIANCE = 4.0  # in squared grey levels; makes two flat frames correlate
 
 
 def make_thumbnail(pixels: Array, hole: Array) -> Array:
@@ -39,8 +38,4 @@ def _correlate_cells(previous: Array, current: Array) -> float:
     shared = np.maximum(previous, current).max(2) >= _BAR_LEVEL  # false for NaN too
     if not shared.any():
         return 1.0
-    first, second = (cells - cells.mean(0) for cells in (previous[shared], current[shared]))
-    covariance, *variances = (
-        (a * b).mean() + _NOISE_VARIANCE for a, b in ((first, second), (first, first), (second, second))
-    )
-    return float(covariance / np.sqrt(variances[0] * variances[1]))
+    return correlate(*(cells - cells.mean(0) for cells in (previous[shared], current[shared])))
