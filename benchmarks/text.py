@@ -54,7 +54,7 @@ def score_clip(clip: SubtitledClip, finder: TextFinder, inpaint: VideoInpainter,
     cv2.imwrite(str(sheet_path), np.vstack(rows)[..., ::-1])
     return {method: compute_psnr(frames, clip.clean_frames, band) for method, frames in results.items()} | {
         "changed_percent": 100 * float(np.mean(changed_counts)) / band_mask.size,
-        "missed_frames": sum(x.any() and not y.any() for x, y in zip(clip.masks, found_masks, strict=True)),
+        "missed_frames": sum(bool(x.any() > y.any()) for x, y in zip(clip.masks, found_masks, strict=True)),
     }
 
 
