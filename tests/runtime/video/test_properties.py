@@ -142,7 +142,7 @@ def test_masks_and_points_are_in_displayed_pixels(kind, rotation):
         assert np.array_equal(pixels[..., 1] > 160, (pixels[..., 1] > 160) & (displayed_mask > 0))
         return displayed_mask
 
-    result = read_frames(transcode(source, "out.mp4", track_logo if kind == "tracker" else "mask.png", crf=0))[0]
+    result = read_frames(transcode(source, "out.mp4", track_logo if kind == "tracker" else "mask.png"))[0]
     assert np.abs(decode_rgb(result) - FLAT).max() < 25
 
 

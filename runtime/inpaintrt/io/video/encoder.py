@@ -23,8 +23,8 @@ log = logging.getLogger("inpaintrt")
 _LOSSLESS_CODEC, _DEFAULT_CRF = "ffv1", 18
 # SWS_BICUBIC, SWS_FULL_CHR_H_INT and SWS_ACCURATE_RND. PyAV 17, the last for Python 3.10, names only the first.
 EXACT_SCALER_FLAGS = 0x4 | 0x2000 | 0x40000
-# The search for scene cuts, B-frame positions and fades would take a third of the encoder's time.
-_X264_OPTIONS = {"preset": "superfast", "b_strategy": "0", "sc_threshold": "0", "weightp": "0"}
+# With these, `superfast` compresses like `veryfast` in half the time.
+_X264_LOOKAHEAD = {"mbtree": "1", "rc-lookahead": "10", "b_strategy": "0"}
 _HARDWARE_BITS_PER_PIXEL = 0.2  # for encoders that take no `crf`
 _STREAM_KEYFRAME_SECONDS = 2
 _ALTERNATIVE_FORMATS = {"gbrp": "bgr0", "gbrap": "bgra", "yuv420p": "nv12", "yuv420p10le": "p010le"}
@@ -185,7 +185,7 @@ class VideoEncoder:
             if name == "libx265" and (source.frame_count or 3) < 3:  # it would give them uninitialized DTS values
                 settings["bf"] = "0"
             if name == "libx264":
-                settings |= _X264_OPTIONS
+                settings |= {"preset": "superfast"} | ({} if low_latency else _X264_LOOKAHEAD)
             return settings | ({"tune": "zerolatency"} if low_latency and name in ("libx264", "libx265") else {})
         if options.crf is not None:
             raise InputError(f"{name} takes no `crf`")

@@ -13,10 +13,10 @@ from inpaintrt.errors import InputError
 FONT_SIZE = 48  # pixels, at which all text is drawn before it is scaled
 # Each script's share of the lines, and its letters. A font must have the first three.
 _SCRIPTS = {
-    "latin": (0.5, "aegbcdefhijklmnopqrstuvwxyzeeeettaaooiinnsshrdlué"),
-    "digits": (0.14, "0123456789"),
-    "cyrillic": (0.1, "джябвгезийклмнопрстуфхцчшщыьэюаооееинт"),
-    "arabic": (0.1, "عشمابتثجحخدذرزسصضطغفقكلنهوياالل"),
+    "latin": (0.42, "aegbcdefhijklmnopqrstuvwxyzeeeettaaooiiinnsshrdluéàñüç"),
+    "digits": (0.12, "0123456789"),
+    "cyrillic": (0.1, "джябвгезийклмнопрстуфхцчшщыьэюёаооееинт"),
+    "arabic": (0.2, "عشمابتثجحخدذرزسصضطظغفقكلنهويااللأأأإآةةىئؤء،؟"),
     "han": (
         0.12,
         "".join(map(chr, [0x4E2D, 0x4EBA, 0x65E5, *range(0x4E00, 0x9FA0, 7), *[*range(0x3042, 0x30F3)] * 8])),
