@@ -26,6 +26,8 @@ def to_onnx(exportable: ExportableModel) -> ir.Model:
     other_axes = {axis: 37 + 6 * index for index, axis in enumerate(sorted(info.dynamic_axes - {*IMAGE_AXES}))}
     if "cell_height" in other_axes:  # these must divide the frame's sides
         other_axes |= {"cell_height": 5, "cell_width": 7, "image_height": 5 * 23, "image_width": 7 * 29}
+    if "nv12_height" in other_axes:
+        other_axes |= {"nv12_height": 3 * 23, "image_height": 2 * 23, "image_width": 2 * 29}
     shapes = info.get_input_shapes(InputShape(2, 2 * info.stride + 3, 3 * info.stride + 5), other_axes)
     example = tuple(torch.zeros(shapes[name], dtype=getattr(torch, dtype)) for name, (dtype, _) in info.inputs.items())
     axes = [

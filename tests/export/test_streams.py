@@ -142,6 +142,32 @@ def test_nv12_frames_keep_every_known_sample_and_any_flat_color():
             assert compute_psnr(result[hole], frame[hole]) > min_psnr
 
 
+def test_an_nv12_frame_graph_verifies_builds_and_fills_as_the_rgb_graph_does(tmp_path):
+    size = 326, 138  # its last blocks are partial, and its tile is downscaled
+    flags = "--frame", "326x138", "--tiles", 1, "--pixel-format", "nv12", "--precision", "fp16"
+    assert_cli_success("export", "scene-edge", "-o", path := tmp_path / "frame.onnx", *flags)
+    (frame,) = render_sample_clip([(0, 0)], size=size)
+    mask = make_logo_mask(281, 101, 45, 37, size) | make_logo_mask(10, 30, 280, 7, size)
+    inputs, hole = {"mask": mask[None, ..., None]}, mark_nv12_samples(mask)
+    (rgb,) = open_session(compile_graph(size, tile_count=1), "cpu")(image=frame[None], **inputs)["output"]
+    nv12 = encode_nv12(frame)
+    (result,) = open_session(path, "cpu")(image=np.where(hole, np.uint8(255), nv12)[None], **inputs)["output"]
+    assert np.array_equal(result[~hole], nv12[~hole])
+    assert compute_psnr(result[hole], encode_nv12(rgb)[hole]) > 30
+
+    pytest.importorskip("tensorrt_rtx")
+    built = assert_cli_success("build", path, "-o", tmp_path / "frame.engine", "--target", "sm75")
+    assert "fp16 engine" in built.out and not built.err
+
+
+def test_nv12_frames_of_a_batch_are_filled_independently():
+    (crop,) = list_graphs("scene-edge", "fp32")
+    session = open_session(compile_frame_graph(crop, FrameOptions(InputShape(2, 128, 192), pixel_format="nv12")), "cpu")
+    images, masks = np.stack([encode_nv12(PAN[0]), encode_nv12(~PAN[8])]), np.stack([MASK, MASK[::-1, ::-1]])[..., None]
+    forward, backward = (session(image=images[::x], mask=masks[::x])["output"][::x] for x in (1, -1))
+    assert np.abs(forward.astype(int) - backward).max() <= 1 < np.abs(forward.astype(int) - images).max()
+
+
 def test_video_and_nv12_need_a_suitable_frame_size(tmp_path):
     arguments = "export", "scene-edge", "-o", tmp_path / "x.onnx"
     assert_cli_error("even width and height", *arguments, "--frame", "191x128", "--pixel-format", "nv12")

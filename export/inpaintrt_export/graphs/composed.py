@@ -79,10 +79,11 @@ def list_stages(network: ExportableModel, texture: bool) -> tuple[str, ...]:
 
 def get_frame_program(info: GraphInfo, crop: GraphInfo) -> Program:
     """Return the program of the frame graph `info` around the crop graph `crop`, both of this release."""
-    window = find_frame_window(info, crop)
     if not info.fixed_mask:
-        return wrap_frame_program(make_frame_program(info, f"{info.stages[1]}/fill"), info, window)
+        program = make_frame_program(info, f"{info.stages[1]}/fill")
+        return wrap_frame_program(program, info, find_frame_window(info, crop)) if info.is_stream else program
     if info.is_stream or info.pixel_format == "nv12":
+        window = find_frame_window(info, crop)
         return wrap_frame_program(make_fixed_mask_program(crop, info.get_fixed_mask()[window]), info, window)
     return make_fixed_mask_program(crop, info.get_fixed_mask())
 

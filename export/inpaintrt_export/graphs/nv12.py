@@ -14,6 +14,19 @@ _RED, _GREEN, _BLUE = 0.2126, 0.7152, 0.0722  # weights in luma
 _U_SCALE, _V_SCALE, _NEUTRAL = 2 * (1 - _BLUE), 2 * (1 - _RED), 128
 
 
+def convert_to_rgb(y: Tensor, u: Tensor, v: Tensor) -> Tensor:
+    """Three [N,H,W] planes to uint8 pixels."""
+    red, blue = (v - _NEUTRAL) * _V_SCALE, (u - _NEUTRAL) * _U_SCALE
+    return to_pixels(torch.stack([y + red, y - (red * _RED + blue * _BLUE) / _GREEN, y + blue], 1))
+
+
+def convert_to_yuv(rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """uint8 pixels to three [N,1,H,W] planes."""
+    red, green, blue = to_planes(rgb).chunk(3, 1)
+    luma = red * _RED + green * _GREEN + blue * _BLUE
+    return luma, (blue - luma) / _U_SCALE + _NEUTRAL, (red - luma) / _V_SCALE + _NEUTRAL
+
+
 class FromNv12Stage(nn.Module):
     outputs = ("rgb",)
 
@@ -23,8 +36,7 @@ class FromNv12Stage(nn.Module):
         y, u, v = (
             x.index_select(2, indices) for x, indices in zip((luma, chroma, chroma), columns.unbind(), strict=True)
         )
-        red, blue = (v - _NEUTRAL) * _V_SCALE, (u - _NEUTRAL) * _U_SCALE
-        return (to_pixels(torch.stack([y + red, y - (red * _RED + blue * _BLUE) / _GREEN, y + blue], 1)),)
+        return (convert_to_rgb(y, u, v),)
 
 
 class ToNv12Stage(nn.Module):
@@ -34,9 +46,8 @@ class ToNv12Stage(nn.Module):
 
     def forward(self, image: Tensor, rgb: Tensor, mask: Tensor, rows: Tensor, columns: Tensor) -> tuple[Tensor, ...]:
         """`rows` and `columns` index the window's NV12 samples for each of `image`. One past the end keeps a sample."""
-        (red, green, blue), hole = to_planes(rgb).chunk(3, 1), to_hole(mask)
-        luma = red * _RED + green * _GREEN + blue * _BLUE
-        chroma = F.avg_pool2d(torch.cat([(blue - luma) / _U_SCALE, (red - luma) / _V_SCALE], 1), 2) + _NEUTRAL
+        (luma, u, v), hole = convert_to_yuv(rgb), to_hole(mask)
+        chroma = F.avg_pool2d(torch.cat([u, v], 1), 2)
         chroma = torch.where(F.avg_pool2d(hole, 2) > 0.9, chroma.clamp(0, 255), -1.0).permute(0, 2, 3, 1).flatten(2)
         luma = F.pad(torch.where(hole > 0, luma, -1.0)[:, 0], (0, 1), value=-1)
         chroma = F.pad(chroma, (0, luma.shape[2] - chroma.shape[2], 0, 1), value=-1)

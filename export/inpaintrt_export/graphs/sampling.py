@@ -5,6 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+def average_known(samples: Tensor, known: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Reduce the first axis, which `rows` has too. Returns the float tiles and their uint8 masks."""
+    sums, counts = (samples * known).sum(0), known.sum(0)
+    min_count = torch.minimum(counts.amax((1, 2), keepdim=True), torch.ones_like(rows[:, :1, :1]).sum(0) / 2)
+    return sums / counts.clamp(min=1), (counts < min_count.clamp(min=0.5)).float().to(torch.uint8)
+
+
 class SampleStage(nn.Module):
     """Averages the known pixels at the given coordinates into tiles. A tile's pixel is hole if most of them are."""
 
@@ -14,10 +21,8 @@ class SampleStage(nn.Module):
         """`rows` and `columns` are [samples per pixel, tiles, side]. Rows count on from one frame to the next."""
         indices = (rows.int() * image.shape[2])[..., None] + columns.int()[:, :, None]
         known = F.embedding(indices, (mask.float() < 0.5).reshape(-1, 1)).float()
-        sums, counts = (F.embedding(indices, image.float().reshape(-1, 3)) * known).sum(0), known.sum(0)
-        min_count = torch.minimum(counts.amax((1, 2), keepdim=True), torch.ones_like(rows[:, :1, :1]).sum(0) / 2)
-        tile, tile_mask = (sums / counts.clamp(min=1)).round(), (counts < min_count.clamp(min=0.5)).float()
-        return tile.to(torch.uint8), tile_mask.to(torch.uint8)
+        tile, tile_mask = average_known(F.embedding(indices, image.float().reshape(-1, 3)), known, rows)
+        return tile.round().to(torch.uint8), tile_mask
 
 
 class GatherStage(nn.Module):

@@ -7,6 +7,7 @@ from inpaintrt.artifacts.stages import BLOCK_SIZE
 from inpaintrt_export.graphs.blend import BlendStage
 from inpaintrt_export.graphs.exportable import ExportableModel, InputSpec, InputSpecs, make_image_spec
 from inpaintrt_export.graphs.margin import MarginStage
+from inpaintrt_export.graphs.nv12_tiles import PasteNv12Stage, SampleNv12Stage, ToUyvStage
 from inpaintrt_export.graphs.operators import ALIGNMENT
 from inpaintrt_export.graphs.placement import PlacementStage
 from inpaintrt_export.graphs.sampling import GatherStage, SampleStage, ScatterStage
@@ -59,8 +60,8 @@ _PASTE_INPUTS: InputSpecs = _PHOTO_INPUTS | {
     "labels": _make_float_spec("photo_count", "line_count", "line_count"),
     "blocks": _BLOCKS,
     "pixels": ("uint8", [1, "block_count", BLOCK_SIZE**2, 3]),
-    "cell": _make_float_spec("cell_height", "cell_width"),
 }
+_NV12_INPUTS: InputSpecs = {"image": ("uint8", ["photo_count", "nv12_height", "image_width"])}
 _SCATTER_INPUTS = {"image": _make_photo_spec(3), "tile": _PIXELS, "sources": _INDICES, "targets": _INDICES}
 STAGES: dict[str, tuple[type[nn.Module], InputSpecs]] = {
     "margin": (MarginStage, {"image": _PIXELS, "mask": _MASK}),
@@ -70,7 +71,10 @@ STAGES: dict[str, tuple[type[nn.Module], InputSpecs]] = {
     "sample": (SampleStage, _SAMPLE_INPUTS),
     "gather": (GatherStage, _GATHER_INPUTS),
     "upscale": (UpscaleStage, _UPSCALE_INPUTS),
-    "paste": (PasteStage, _PASTE_INPUTS),
+    "paste": (PasteStage, _PASTE_INPUTS | {"cell": _make_float_spec("cell_height", "cell_width")}),
+    "sample_nv12": (SampleNv12Stage, _SAMPLE_INPUTS | _NV12_INPUTS),
+    "to_uyv": (ToUyvStage, {"rgb": _PIXELS}),
+    "paste_nv12": (PasteNv12Stage, _PASTE_INPUTS | _NV12_INPUTS | {"smooth": _PASTE_INPUTS["pixels"]}),
     "scatter": (ScatterStage, _SCATTER_INPUTS),
     **VIDEO_STAGES,
 }

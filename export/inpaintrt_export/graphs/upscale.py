@@ -53,13 +53,13 @@ def _sample_tiles(planes: Tensor, grid: Tensor, mode: str = "bilinear") -> Tenso
     return F.grid_sample(stacked, grid.flatten(1, 2)[None], mode, "border", align_corners=False)
 
 
-def _list_positions(corners: Tensor, photos: Tensor) -> Tensor:
+def list_positions(corners: Tensor, photos: Tensor) -> Tensor:
     """[K,2,1] to [K,2,BLOCK_SIZE]: each block's columns and rows, within the [N,H,W,C] `photos`."""
     last = get_size(photos.permute(0, 3, 1, 2))[:, None] - 1
     return torch.minimum((corners + make_range(BLOCK_SIZE, corners)).clamp(min=0), last)
 
 
-def _index_pixels(positions: Tensor, owners: Tensor, photos: Tensor, channel_count: int = 1) -> Tensor:
+def index_pixels(positions: Tensor, owners: Tensor, photos: Tensor, channel_count: int = 1) -> Tensor:
     """Return [K,A,A]: the flat index in the [N,H,W,...] `photos` of each pixel's middle channel, for each block."""
     x, y = positions.chunk(2, 1)
     rows = (y + owners * photos.shape[1]).int() * (photos.shape[2] * channel_count)
@@ -141,13 +141,13 @@ class UpscaleStage(nn.Module):
         """
         planes, photo = pad_to_alignment(to_planes(tile)), photo.float()
         corners, tiles, owners = blocks[..., None].split([2, 1, 1], 1)
-        grid = _make_grid(maps, planes, tiles, _list_positions(corners, photo))
+        grid = _make_grid(maps, planes, tiles, list_positions(corners, photo))
         smooth, green = _sample_tiles(planes, grid), planes[:, 1:2]
 
         field, limits = self.matcher(planes, pad_to_alignment(to_hole(tile_mask)), maps)
         offsets, is_copied, sharpness = _sample_tiles(field, grid[:, :1, :1], "nearest").split([2, 1, 1], 1)
-        positions = _list_positions(corners + offsets[0].transpose(0, 1), photo)
-        copied = F.embedding(_index_pixels(positions, owners, photo, photo.shape[3]), photo.reshape(-1, 1))
+        positions = list_positions(corners + offsets[0].transpose(0, 1), photo)
+        copied = F.embedding(index_pixels(positions, owners, photo, photo.shape[3]), photo.reshape(-1, 1))
         source_grid = _make_grid(maps, planes, tiles, positions)
         detail = copied.flatten(1) - _sample_tiles(green, source_grid)
         limits, source_limits = _sample_tiles(limits, grid), _sample_tiles(limits / _MAX_CONTRAST_RATIO, source_grid)
@@ -155,13 +155,24 @@ class UpscaleStage(nn.Module):
 
         # No source may have hole, or lie among the lines that its tile leaves out, where it has no extent.
         ends = (positions[..., :: BLOCK_SIZE - 1] / BLOCK_SIZE).floor()
-        source_coverage = F.embedding(_index_pixels(ends, owners, coverage), coverage.reshape(-1, 1)).flatten(1)
+        source_coverage = F.embedding(index_pixels(ends, owners, coverage), coverage.reshape(-1, 1)).flatten(1)
         own_extent, source_extent = (x.flatten(1, 2)[:, -1] - x.flatten(1, 2)[:, 0] for x in (grid, source_grid))
         margins = torch.cat([source_extent - 0.8 * own_extent, -source_coverage], 1)
         is_copied = is_copied * (margins.amin(1, keepdim=True) >= 0).float()
         detail = torch.minimum(torch.maximum(detail, -limits), limits) * is_copied
         sharpening = _sample_tiles(green - box_blur(green), grid) * sharpness
         return to_pixels(smooth), to_pixels(smooth + (detail + sharpening))
+
+
+def sample_block_centers(tile: Tensor, maps: Tensor, labels: Tensor, height: int, width: int) -> Tensor:
+    """Return [3,N,rows,columns]: the tiles' colour at the centre of each block of frames of the given size."""
+    planes = pad_to_alignment(to_planes(tile))
+    row_count, column_count = ((side + BLOCK_SIZE - 1) // BLOCK_SIZE for side in (height, width))
+    labels = F.pad(labels, (0, column_count - labels.shape[2], 0, row_count - labels.shape[1]))
+    x, y = make_range(column_count, maps), make_range(row_count, maps)[:, None]
+    centers = torch.stack([labels * 0 + x, labels * 0 + y], 3).reshape(-1, 2, 1) * BLOCK_SIZE + BLOCK_SIZE // 2
+    colors = _sample_tiles(planes, _make_grid(maps, planes, labels.reshape(-1, 1, 1), centers))
+    return colors.reshape(3, -1, row_count, column_count)
 
 
 class PasteStage(nn.Module):
@@ -181,23 +192,19 @@ class PasteStage(nn.Module):
         cell: Tensor,
     ) -> tuple[Tensor, ...]:
         """The shape of `cell` divides the frames'. Interpolating per cell instead of per pixel saves memory traffic."""
-        frames, is_known, planes = image.float(), mask.float() < 0.5, pad_to_alignment(to_planes(tile))
+        frames, is_known = image.float(), mask.float() < 0.5
         (count, height, width), (cell_height, cell_width) = frames.shape[:3], cell.shape
-        row_count, column_count = ((side + BLOCK_SIZE - 1) // BLOCK_SIZE for side in (height, width))
-        labels = F.pad(labels, (0, column_count - labels.shape[2], 0, row_count - labels.shape[1]))
-        x, y = make_range(column_count, maps), make_range(row_count, maps)[:, None]
-        centers = torch.stack([labels * 0 + x, labels * 0 + y], 3).reshape(-1, 2, 1) * BLOCK_SIZE + BLOCK_SIZE // 2
-        coarse = _sample_tiles(planes, _make_grid(maps, planes, labels.reshape(-1, 1, 1), centers)) + 0.5
+        row_count, column_count = (coarse := sample_block_centers(tile, maps, labels, height, width)).shape[2:]
 
         # One axis at a time, so that only the small image is transposed. The last cast truncates.
-        wide = resize(coarse.reshape(1, 3, -1, column_count), (count * row_count, width // cell_width))
+        wide = resize(coarse.reshape(1, 3, -1, column_count) + 0.5, (count * row_count, width // cell_width))
         wide = move_axis_last(wide, 1).reshape(count, 1, row_count, -1)
         soft = resize(wide, (height // cell_height, wide.shape[3])).reshape(-1, 1, width // cell_width, 1, 3)
         known, own = (x.reshape(soft.shape[0], cell_height, soft.shape[2], cell_width, -1) for x in (is_known, frames))
         filled = torch.where(known, own, soft).reshape(frames.shape)
 
         corners, _, owners = blocks[..., None].split([2, 1, 1], 1)
-        indices = _index_pixels(_list_positions(corners, frames), owners, frames).flatten()
+        indices = index_pixels(list_positions(corners, frames), owners, frames).flatten()
         known, own = F.embedding(indices, is_known.reshape(-1, 1)), F.embedding(indices, frames.reshape(-1, 3))
         pixels = torch.where(known, own, pixels.float().reshape(-1, 3))
         return (scatter_pixels(filled, indices.long(), pixels).to(torch.uint8),)

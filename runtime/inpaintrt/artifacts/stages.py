@@ -70,11 +70,19 @@ def make_frame_program(info: GraphInfo, fill: str) -> Program:
     offsets = (np.arange(_SAMPLES_PER_PIXEL)[:, None] + 0.5) / _SAMPLES_PER_PIXEL  # evenly spaced within a pixel
     samples = (np.arange(info.working_size) + offsets).astype(np.float32)
     program.add_step("placement", mask="mask", samples=samples, **ranges)
-    program.add_step("sample", **frame, rows="placement/rows", columns="placement/columns")
-    program.add_step("crop", image="sample/tile", mask="sample/tile_mask")
-    placed = {"tile": fill, "maps": "placement/maps", "blocks": "placement/blocks"}
-    program.add_step("upscale", **placed, tile_mask="sample/tile_mask", photo="image", coverage="placement/coverage")
-    pixels = "upscale/detailed" if info.has_detail else "upscale/smooth"
-    cell = np.zeros([2 - side % 2 for side in reversed(info.frame_size or ())], np.float32)
-    program.add_step("paste", **frame, **placed, labels="placement/labels", pixels=pixels, cell=cell)
+    is_nv12 = info.pixel_format == "nv12" and not info.is_stream  # a stream graph's state is RGB, as large as a frame
+    scope = program.add_step("sample" + "_nv12" * is_nv12, **frame, rows="placement/rows", columns="placement/columns")
+    program.add_step("crop", image=f"{scope}/tile", mask=f"{scope}/tile_mask")
+    tile, photo = (program.add_step("to_uyv", rgb=fill) + "/tile", f"{scope}/luma") if is_nv12 else (fill, "image")
+    placed = {"tile": tile, "maps": "placement/maps", "blocks": "placement/blocks"}
+    program.add_step("upscale", **placed, tile_mask=f"{scope}/tile_mask", photo=photo, coverage="placement/coverage")
+    placed |= frame | {
+        "labels": "placement/labels",
+        "pixels": "upscale/detailed" if info.has_detail else "upscale/smooth",
+    }
+    if is_nv12:
+        program.add_step("paste_nv12", **placed, smooth="upscale/smooth")
+    else:
+        cell = np.zeros([2 - side % 2 for side in reversed(info.frame_size or ())], np.float32)
+        program.add_step("paste", **placed, cell=cell)
     return program
