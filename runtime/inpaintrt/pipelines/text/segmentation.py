@@ -11,11 +11,12 @@ from inpaintrt.artifacts.metadata import InputShape
 from inpaintrt.backends.session import InferenceSession
 from inpaintrt.backends.shapes import pad_array, select_padded_shape
 
-_TILE_OVERLAP = 64  # pixels of context on each side of a tile
+_TILE_OVERLAP = 96  # pixels of context on each side of a tile
 _GROUPING_KERNEL = np.ones((7, 25), np.uint8)  # joins letters, accents and words
 _MIN_AREA = 80  # pixels of a block
 _MIN_CONFIDENCE, _CERTAIN_CONFIDENCE = 2.0, 3.0  # the upper quartile of a block's positive logits
-_MASK_LOGIT, _MASK_KERNEL = -2.0, np.ones((5, 5), np.uint8)  # a less likely pixel counts if a likely one is this near
+# A pixel over _MASK_LOGIT counts only near one over _SEED_LOGIT. That keeps dots, and drops a box that may not be there.
+_SEED_LOGIT, _MASK_LOGIT, _MASK_KERNEL = 1.0, -2.0, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +32,12 @@ class TextBlock:
         logits = cv2.resize(self.logits, None, None, factor, factor, cv2.INTER_LINEAR)
         kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * factor + 1,) * 2)
         part = mask[scale_window(self.window, factor)]
-        part |= cv2.dilate(cv2.compare(logits, _MASK_LOGIT, cv2.CMP_GT), kernel)[: len(part), : part.shape[1]]  # type: ignore[call-overload]
+        part[cv2.dilate((logits > _MASK_LOGIT).view(np.uint8), kernel)[: len(part), : part.shape[1]] > 0] = 255
 
 
 def _split_axis(length: int, limit: int) -> list[tuple[slice, slice]]:
     """Return each tile's span, and the part of that for which it has context."""
-    overlap = min(_TILE_OVERLAP, limit // 4)
+    overlap = min(_TILE_OVERLAP, limit * 3 // 8)
     starts = range(0, length - 2 * overlap, limit - 2 * overlap) if length > limit else [0]
     return [(slice(start, start + limit), slice(overlap if start else 0, None)) for start in starts]
 
@@ -55,7 +56,7 @@ def compute_logits(session: InferenceSession, rgb: Array) -> Array:
 
 def find_blocks(logits: Array) -> list[TextBlock]:
     """Return the likely blocks, each with its less certain strokes."""
-    near = cv2.dilate((logits > 0).view(np.uint8), _MASK_KERNEL)
+    near = cv2.dilate((logits > _SEED_LOGIT).view(np.uint8), _MASK_KERNEL)
     groups = cv2.dilate(near, _GROUPING_KERNEL)
     _, labels, statistics, _ = cv2.connectedComponentsWithStats(groups)
     blocks = []

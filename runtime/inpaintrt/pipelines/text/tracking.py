@@ -82,7 +82,7 @@ class Track:
             )
         if not self._has_evidence:  # an overlay appears in an unchanged scene, or stays in a changing one
             differences = [match.correlation - match.context_correlation for match in self._matches.values()]
-            self._has_evidence = max(differences) - min(differences) > _MIN_INDEPENDENCE
+            self._has_evidence = float(np.ptp(differences)) > _MIN_INDEPENDENCE
         return self._is_still and self._has_evidence
 
     def _match_frame(self, gray: Array) -> Match:
@@ -100,14 +100,14 @@ class Track:
 
     def _is_fading(self, index: int, direction: int) -> bool:
         indices = range(index + direction, index + direction * (_FADE_SPAN + 1), direction)
-        amplitudes = [self._matches[x].amplitude for x in indices if x in self._matches]
+        amplitudes = [float(self._matches[x].amplitude) for x in indices if x in self._matches]
         return self._matches[index].amplitude > max(min(amplitudes, default=0.1), 0) + _MIN_FADE
 
     def _is_shifted(self, gray: Array) -> bool:
         area = expand_window(self.block.window, _MAX_SHIFT, gray.shape)
         scores = cv2.matchTemplate(_extract_detail(gray, area), self._template, cv2.TM_CCORR_NORMED)
         rows, columns = offset_window(self.block.window, area)
-        return bool(scores.max() > max(scores[rows.start, columns.start] + 0.05, 0.5))
+        return bool(scores.max() > max(float(scores[rows.start, columns.start]) + 0.05, 0.5))
 
 
 def track_blocks(images: Iterable[Array], find_blocks: Callable[[Array], list[TextBlock]]) -> Iterator[list[TextBlock]]:

@@ -57,7 +57,7 @@ class TextDataset(SeededDataset):
 
         def draw_layer(is_overlay: bool) -> Array:
             scale = zoom * np.clip(rng.lognormal(np.log(23), 0.45), max(9, 7 / zoom), 80) / FONT_SIZE
-            glyphs = self.fonts.draw_text(rng, 2 * height / scale, rng.choice([1, 2, 3], p=(0.6, 0.35, 0.05)))
+            glyphs = self.fonts.draw_text(rng, 2 * height / scale, int(rng.choice([1, 2, 3], p=(0.6, 0.35, 0.05))))
             return _place_layer((make_overlay if is_overlay else make_lettering)(glyphs, scale, rng), image.shape, rng)
 
         if rng.random() < 0.3:

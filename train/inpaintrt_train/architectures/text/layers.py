@@ -17,7 +17,7 @@ _COLOR_SHARES = (0.62, 0.16, 0.09, 0.03, 0.03, 0.03, 0.04)
 def _stack_layers(layers: list[tuple[Array, Array]]) -> Array:
     """Composite pairs of alpha and color, from the back to the front."""
     alphas, colors = zip(*layers, strict=True)
-    weights, transmission = [], np.ones_like(alphas[0])
+    weights, transmission = list[Array](), np.ones_like(alphas[0])
     for alpha in reversed(alphas):
         weights.insert(0, alpha * transmission)
         transmission = transmission - weights[0]
