@@ -15,7 +15,7 @@ _TILE_OVERLAP = 96  # pixels of context on each side of a tile
 _GROUPING_KERNEL = np.ones((7, 25), np.uint8)  # joins letters, accents and words
 _MIN_AREA = 80  # pixels of a block
 _MIN_CONFIDENCE, _CERTAIN_CONFIDENCE = 2.0, 3.0  # the upper quartile of a block's positive logits
-# A pixel over _MASK_LOGIT counts only near one over _SEED_LOGIT. That keeps dots, and drops a box that may not be there.
+# A pixel over _MASK_LOGIT counts only near one over _SEED_LOGIT, which keeps dots and drops a doubtful box.
 _SEED_LOGIT, _MASK_LOGIT, _MASK_KERNEL = 1.0, -2.0, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
 
 
