@@ -7,9 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from inpaintrt.arrays import Array, resize, scale_window, to_rgb8
+from inpaintrt.arrays import Array, scale_window, to_rgb8
 from inpaintrt.backends.registry import open_model
 from inpaintrt.errors import InputError
+from inpaintrt.io.masks import resize_hole
 from inpaintrt.io.regions import get_region_window
 from inpaintrt.pipelines.inputs import to_photo_pixels
 from inpaintrt.pipelines.text import tracking
@@ -39,7 +40,7 @@ class _Search:
         mask = np.zeros(np.multiply(self.shape, self.zoom), np.uint8)
         for block in blocks:
             block.paint(mask[scale_window(self.window, self.zoom)], self.factor)
-        return np.minimum(resize(mask, *self.shape[::-1]), 1) * np.uint8(255) if self.zoom > 1 else mask
+        return resize_hole(mask & 1, *self.shape) * np.uint8(255) if self.zoom > 1 else mask
 
 
 class TextFinder:
